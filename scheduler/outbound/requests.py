@@ -1,0 +1,77 @@
+import asyncio
+from contextlib import aclosing
+from typing import Any
+
+import httpx2
+from django.utils import timezone
+from django.utils.http import parse_http_date_safe
+
+from scheduler.outbound.clients import client
+from scheduler.outbound.errors import OutboundError, ResponseTooLarge
+
+MAX_BYTES = 5 * 1024 * 1024
+MAX_REDIRECTS = 5
+MAX_RETRY_AFTER_SECONDS = 24 * 3600
+
+
+async def fetch(
+    method: str,
+    url: str | httpx2.URL,
+    *,
+    guarded: bool,
+    follow_redirects: bool = False,
+    max_bytes: int = MAX_BYTES,
+    truncate: bool = False,
+    timeout: float = 30,
+    **request_options: Any,
+) -> httpx2.Response:
+    """Return the reply, read, whatever its status; raise OutboundError if there is none.
+
+    `timeout` covers the whole exchange. `request_options` are httpx2's: `headers`, `params`, `json` and so on.
+    Don't call `raise_for_status()` on the reply: its message quotes the URL.
+    """
+    http, host = client(guarded), "The server"
+    try:
+        request = http.build_request(method, url, **request_options)
+        async with asyncio.timeout(timeout):
+            for _ in range(MAX_REDIRECTS + 1):
+                host = request.url.host
+                async with aclosing(await http.send(request, stream=True)) as response:
+                    if not (follow_redirects and response.next_request):
+                        # Where httpx2 keeps a body it has read, so that `.text` and `.json()` work.
+                        response._content = await read_capped(response, max_bytes, truncate=truncate)
+                        return response
+                    request = response.next_request
+    except (TimeoutError, httpx2.TimeoutException):
+        raise OutboundError(f"{host} did not answer in time.") from None
+    except httpx2.ConnectError as error:
+        raise OutboundError(f"Could not connect to {host}: {error}.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        # These can quote a header or the URL, so only their kind is kept.
+        raise OutboundError(f"The request to {host} failed ({type(error).__name__}).") from None
+    raise OutboundError(f"{host} redirected more than {MAX_REDIRECTS} times.")
+
+
+async def read_capped(response: httpx2.Response, max_bytes: int = MAX_BYTES, *, truncate: bool = False) -> bytes:
+    """The decompressed body of a streamed reply. Past `max_bytes` it is cut short if `truncate`, else refused."""
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > max_bytes:
+                if truncate:
+                    break
+                raise ResponseTooLarge(f"The reply from {response.url.host} is larger than {max_bytes:,} bytes.")
+    return bytes(body[:max_bytes])
+
+
+def retry_after(response: httpx2.Response) -> float | None:
+    """The seconds, up to a day, that a Retry-After header asks for, as a number or a date."""
+    value = response.headers.get("Retry-After", "")
+    try:
+        seconds = float(value)
+    except ValueError:
+        if (moment := parse_http_date_safe(value)) is None:
+            return None
+        seconds = moment - timezone.now().timestamp()
+    return min(seconds, MAX_RETRY_AFTER_SECONDS) if seconds > 0 else 0
