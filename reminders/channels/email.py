@@ -1,0 +1,93 @@
+import asyncio
+import smtplib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from email.utils import parseaddr
+from typing import Any
+
+from django.core import mail
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from reminders.channels.base import (
+    SEND_TIMEOUT_SECONDS,
+    Address,
+    Channel,
+    DeliveryError,
+    Message,
+    Rejected,
+    Unreachable,
+)
+from reminders.conf import config
+
+# Threads of its own, so that a slow mail server can't hold up other channels' name look-ups.
+_senders = ThreadPoolExecutor(16, thread_name_prefix="email")
+
+
+class EmailChannel(Channel):
+    kind = "email"
+    label = "Email"
+    address_fields = ("address",)
+
+    def clean(self, user: Any, address: Address) -> Address:
+        recipient = address.get("address") or _account_email(user)
+        if recipient.endswith(">"):
+            recipient = parseaddr(recipient)[1]
+        try:
+            validate_email(recipient)
+        except ValidationError:
+            raise ValidationError({"address": "Enter one valid email address."}) from None
+        return {"address": recipient}
+
+    def describe(self, address: Address) -> str:
+        return address["address"]
+
+    def needs_proof(self, user: Any, address: Address) -> bool:
+        return address["address"].lower() != _account_email(user).lower()
+
+    async def send(self, address: Address, message: Message) -> str:
+        return await asyncio.get_running_loop().run_in_executor(_senders, _send, address["address"], message)
+
+
+def _account_email(user: Any) -> str:
+    return getattr(user, user.get_email_field_name(), "") or ""
+
+
+def _send(recipient: str, message: Message) -> str:
+    message_id = f"<{message.id}@{mail.DNS_NAME}>"
+    email = mail.EmailMessage(
+        # Mail libraries decode "=?…?=" in a header, even into line breaks; a zero-width space keeps it text.
+        subject=message.title.replace("=?", "=\u200b?"),
+        body=message.text,
+        from_email=config().FROM_EMAIL,
+        to=[recipient],
+        headers={"Message-ID": message_id, "Auto-Submitted": "auto-generated"},
+    )
+    backend = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()  # Django 6.1 has mailers
+    if getattr(backend, "timeout", 0) is None:
+        backend.timeout = SEND_TIMEOUT_SECONDS
+    try:
+        backend.open()
+        accepted = backend.send_messages([email])
+    except OSError as error:
+        raise _explain(error) from None
+    finally:
+        with suppress(OSError):  # a failed goodbye must not send an accepted message again
+            backend.close()
+    if not accepted:
+        raise DeliveryError("The mail backend did not accept the message.")
+    return message_id
+
+
+def _explain(error: OSError) -> DeliveryError:
+    if isinstance(error, smtplib.SMTPRecipientsRefused):
+        [(code, reply)] = error.recipients.values()
+        reason = f"The mail server refused the recipient ({code})."
+        if code < 500:
+            return DeliveryError(reason)
+        # A full mailbox, or a server that won't relay for us (5.7.x), says nothing against the address.
+        return Unreachable(reason) if code in (550, 551, 553) and not reply.startswith(b"5.7.") else Rejected(reason)
+    if isinstance(error, smtplib.SMTPResponseException):
+        final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
+        return (Rejected if final else DeliveryError)(f"The mail server answered {error.smtp_code}.")
+    return DeliveryError(f"The mail server could not be reached ({type(error).__name__}).")

@@ -1,0 +1,94 @@
+import html
+import re
+from typing import Any
+
+from django.core.exceptions import ValidationError
+
+from reminders.channels.base import (
+    Address,
+    HttpChannel,
+    Message,
+    Rejected,
+    Unreachable,
+    json_object,
+    split_text,
+    with_heading,
+)
+from reminders.conf import config
+
+MAX_CHARACTERS = 4000
+BAD_TARGET = {
+    *("channel_not_found", "not_in_channel", "is_archived", "channel_is_archived"),
+    *("restricted_action", "action_prohibited", "no_service"),
+}
+BAD_TOKEN = {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "missing_scope"}
+BAD_MESSAGE = {"no_text", "invalid_blocks", "invalid_payload"}
+
+
+class SlackChannel(HttpChannel):
+    """An incoming webhook's `url`; or a `channel`, posted to with the user's `token` or else the operator's."""
+
+    kind = "slack"
+    label = "Slack"
+    address_fields = ("url", "channel", "token")
+
+    def clean(self, user: Any, address: Address) -> Address:
+        from scheduler.outbound import check_url
+
+        if address.keys() == {"url"}:
+            return {"url": check_url(address["url"])}
+        if "url" in address or "channel" not in address:
+            raise ValidationError({"url": "Give either an incoming webhook's URL or a channel."})
+        if not re.fullmatch(r"#?[\w.-]{1,80}", address["channel"]):
+            raise ValidationError({"channel": "Enter a channel's id or name, such as C0123456789 or #alerts."})
+        if "token" not in address and not config().SLACK_BOT_TOKEN:
+            raise ValidationError({"token": "This site has no Slack bot of its own, so a token is needed."})
+        if not address.get("token", "").isascii():
+            raise ValidationError({"token": "This is not a Slack token."})
+        return address
+
+    def describe(self, address: Address) -> str:
+        return address.get("channel", "incoming webhook")
+
+    def needs_proof(self, user: Any, address: Address) -> bool:
+        return address.keys() == {"channel"}
+
+    def render(self, title: str, body: str) -> str:
+        return with_heading(title, body)
+
+    def split(self, text: str) -> list[str]:
+        return split_text(text, MAX_CHARACTERS, width=lambda character: len(_escape(character)))
+
+    async def send(self, address: Address, message: Message) -> str:
+        payload = {"text": _escape(message.text), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+        if "url" in address:
+            response = await self.post(address["url"], guarded=True, json=payload)
+            error = response.text.strip()
+            if response.is_success and error == "ok":
+                return "ok"
+        else:
+            token = address.get("token") or config().SLACK_BOT_TOKEN.get_secret_value()
+            response = await self.post(
+                f"{config().SLACK_API_URL.rstrip('/')}/chat.postMessage",
+                guarded=False,
+                headers={"Authorization": f"Bearer {token}"},
+                json={"channel": address["channel"], **payload},
+            )
+            body = json_object(response)
+            error = str(body.get("error"))
+            if response.is_success and body.get("ok") is True:
+                return str(body.get("ts", "ok"))
+
+        # Anything but one of Slack's error codes could be a proxy's page that quotes the secret URL.
+        code = error if re.fullmatch(r"[a-z]+(_[a-z]+)+|ratelimited", error) else f"HTTP {response.status_code}"
+        reason = f"Slack did not accept the message ({code})."
+        webhook_gone = "url" in address and response.status_code in (403, 404, 410)
+        if webhook_gone or code in BAD_TARGET or (code in BAD_TOKEN and "token" in address):
+            raise Unreachable(reason)
+        if code in BAD_MESSAGE | BAD_TOKEN:
+            raise Rejected(reason)
+        raise self.try_later(response, reason)
+
+
+def _escape(text: str) -> str:
+    return html.escape(text, quote=False)

@@ -1,0 +1,93 @@
+"""Which channels a notification goes to. Pure functions: no database, no clock, no model."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from django.db.models import TextChoices
+
+from reminders.channels import IN_APP, normalise
+
+HINT_KEYS = ("preferred_channels", "preferredChannels", "preferred_channel", "preferredChannel", "channels", "channel")
+
+
+class Intent(TextChoices):
+    SINGLE = "single_channel", "One channel"
+    MULTI = "multi_channel", "At least two channels"
+    ALL = "all_channels", "Every connected channel"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    """What the sender asked for, and where the owner can be reached at this moment."""
+
+    connected: list[str]
+    default: str = IN_APP
+    intent: str = ""
+    hints: dict[str, Any] = field(default_factory=dict)
+    source: str = ""
+    pinned: list[str] = field(default_factory=list)
+
+    def reachable(self, names: list[str]) -> list[str]:
+        """Those of the names that are connected, in order, once each."""
+        return [name for name in dict.fromkeys(map(normalise, names)) if name in self.connected]
+
+    @property
+    def hinted(self) -> list[str]:
+        names: list[str] = []
+        for value in map(self.hints.get, HINT_KEYS):
+            if isinstance(value, str):
+                names += value.split(",")
+            elif isinstance(value, list):
+                names += map(str, value)
+        return self.reachable(names)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    channels: list[str]
+    reason: str
+    made_by: str = "rules"
+    should_notify: bool = True
+
+    def amended(self, channels: list[str], why: str) -> "Decision":
+        return self if channels == self.channels else replace(self, channels=channels, reason=f"{self.reason} {why}")
+
+
+def decide_by_rules(situation: Situation) -> Decision:
+    if situation.pinned:
+        return _pin(situation)
+    if hinted := situation.hinted:
+        return Decision(channels=hinted, reason="The routing hints ask for it.")
+    default = situation.reachable([situation.default, IN_APP])
+    if situation.intent:
+        return Decision(channels=default[:1], reason="The owner's default channel.")
+    return Decision(channels=default, reason="The owner's default channel, and the inbox.")
+
+
+def enforce(decision: Decision, situation: Situation) -> Decision:
+    """Hold a decision to what is connected and to the routing intent. One that needs no change comes back as it is."""
+    if situation.pinned or not decision.should_notify:
+        return decision
+    selected = situation.reachable(decision.channels) or [IN_APP]
+    decision = decision.amended(selected, "Channels that are not connected were left out.")
+
+    if situation.intent == Intent.SINGLE:
+        if situation.source in situation.connected:
+            return decision.amended([situation.source], "single_channel: capped to the source channel.")
+        return decision.amended(selected[:1], "single_channel: capped to the first channel selected.")
+    if situation.intent == Intent.MULTI and len(selected) < 2:
+        candidates = [*selected, situation.source, *situation.hinted, situation.default, *situation.connected]
+        return decision.amended(situation.reachable(candidates)[:2], "multi_channel: expanded to two channels.")
+    if situation.intent == Intent.ALL:
+        everything = situation.reachable([*selected, *situation.connected])
+        return decision.amended(everything, "all_channels: replaced by every connected channel.")
+    return decision
+
+
+def _pin(situation: Situation) -> Decision:
+    reason = f"Pinned to {', '.join(situation.pinned)}."
+    if missing := [name for name in situation.pinned if name not in situation.connected]:
+        reason += f" Not connected: {', '.join(missing)}."
+    if channels := situation.reachable(situation.pinned):
+        return Decision(channels=channels, reason=reason, made_by="pin")
+    return Decision(channels=[IN_APP], reason=f"{reason} Sent to the inbox instead.", made_by="pin")

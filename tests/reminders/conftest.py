@@ -1,0 +1,47 @@
+import pytest
+
+from tests.reminders.fakes import SLACK_TOKEN, TELEGRAM_TOKEN, MailServer, Slack, Telegram
+from tests.support.http_server import HttpServer
+
+
+@pytest.fixture
+def configure(settings):
+    """Add to the REMINDERS setting."""
+
+    def configure(**values):
+        settings.REMINDERS = {**getattr(settings, "REMINDERS", {}), **values}
+
+    return configure
+
+
+@pytest.fixture
+def loopback_allowed(settings):
+    settings.SCHEDULER = {**settings.SCHEDULER, "ALLOWED_PRIVATE_HOSTS": ["127.0.0.1"]}
+
+
+@pytest.fixture
+def telegram(configure):
+    with Telegram() as server:
+        configure(TELEGRAM_API_URL=server.url, TELEGRAM_BOT_TOKEN=TELEGRAM_TOKEN, TELEGRAM_BOT_USERNAME="belfry_bot")
+        yield server
+
+
+@pytest.fixture
+def slack(configure, loopback_allowed):
+    with Slack() as server:
+        configure(SLACK_API_URL=server.url, SLACK_BOT_TOKEN=SLACK_TOKEN)
+        yield server
+
+
+@pytest.fixture
+def endpoint(loopback_allowed):
+    with HttpServer() as server:
+        yield server
+
+
+@pytest.fixture
+def smtp(settings):
+    with MailServer() as server:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
+        yield server
