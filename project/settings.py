@@ -61,7 +61,10 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
     }
 
 ROOT_URLCONF = "project.urls"
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = LOGOUT_REDIRECT_URL = "/"
 STATIC_URL = "static/"
+STATICFILES_DIRS = [BASE_DIR / "static"]
 TIME_ZONE = env("TIME_ZONE", default="UTC")
 USE_TZ = True
 
