@@ -1,0 +1,14 @@
+class ProviderError(Exception):
+    """A failure that may pass by itself. The owner reads the message."""
+
+
+class Refused(ProviderError):
+    """A failure that lasts until a person acts: a revoked token, a missing scope, a deleted channel."""
+
+
+class RateLimited(ProviderError):
+    """The service asks for a pause. It is not counted as a failure."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        super().__init__("The service is limiting requests.")
+        self.seconds = 60 if seconds is None else seconds

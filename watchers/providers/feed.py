@@ -1,0 +1,60 @@
+import asyncio
+import hashlib
+import re
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from watchers.providers import http
+from watchers.providers.base import Batch, ProviderConfig, WatcherProvider
+from watchers.providers.registry import register
+
+ACCEPT = "application/atom+xml, application/rss+xml, application/xml;q=0.9, text/xml;q=0.9, */*;q=0.5"
+REMEMBERED = 2000  # fingerprints of entries that have left the feed, in case they come back
+
+
+class FeedConfig(ProviderConfig):
+    url: str = Field(min_length=1, max_length=2000, description="The address of an RSS or Atom feed.")
+
+    @field_validator("url")
+    @classmethod
+    def without_feed_scheme(cls, url: str) -> str:
+        return re.sub(r"(?i)^feed:(?=http)", "", re.sub(r"(?i)^feed://", "https://", url))
+
+
+@register
+class Feed(WatcherProvider):
+    """Dates and order mean little in a feed, so the watermark is the entries that have been seen."""
+
+    name = "feed"
+    label = "RSS or Atom feed"
+    config_model = FeedConfig
+    details = ("categories",)
+
+    @classmethod
+    def check_config(cls, config: FeedConfig) -> None:
+        from scheduler.outbound import check_url
+
+        check_url(config.url)
+
+    async def first_watermark(self) -> dict[str, Any]:
+        return (await self.fetch_new({"seen": [], "digest": "", "validators": {}})).watermark
+
+    async def fetch_new(self, watermark: dict[str, Any]) -> Batch:
+        response = await self.request("GET", self.config.url, headers={"Accept": ACCEPT, **watermark["validators"]})
+        if response.status_code == 304:
+            return Batch([], watermark)
+        digest = hashlib.sha256(self.checked(response).content).hexdigest()
+        moved = watermark | {"digest": digest, "validators": http.validators(response)}
+        if digest == watermark["digest"]:
+            return Batch([], moved)
+
+        from watchers.providers.feed_entries import read_entries  # feedparser is slow to import
+
+        content_type = response.headers.get("Content-Type", "")
+        entries = await asyncio.to_thread(read_entries, response.content, content_type, str(response.url))
+        seen = set(watermark["seen"])
+        listed = dict.fromkeys(fingerprint for entry in entries for fingerprint in entry.fingerprints)
+        departed = [fingerprint for fingerprint in watermark["seen"] if fingerprint not in listed]
+        items = [entry.item for entry in entries if entry.fingerprints[0] not in seen]
+        return Batch(items, moved | {"seen": [*listed, *departed[: max(REMEMBERED, len(listed))]]})

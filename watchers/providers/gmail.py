@@ -1,0 +1,95 @@
+import html
+from datetime import UTC, datetime
+from email.utils import parseaddr
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from watchers.conf import config
+from watchers.providers.base import Batch, Item, ProviderConfig
+from watchers.providers.google import GoogleProvider
+from watchers.providers.registry import register
+
+MESSAGES_PER_POLL = 100  # each costs a request
+SYSTEM_LABELS = {"INBOX", "SENT", "SPAM", "TRASH", "STARRED", "IMPORTANT", "UNREAD", "DRAFT"}
+
+
+class GmailConfig(ProviderConfig):
+    label: str = Field("INBOX", pattern=r"^[\w-]+$", max_length=100, description="The id of the label to watch.")
+
+    @field_validator("label")
+    @classmethod
+    def system_labels_are_upper_case(cls, label: str) -> str:
+        return label.upper() if label.upper() in SYSTEM_LABELS or label.upper().startswith("CATEGORY_") else label
+
+
+@register
+class Gmail(GoogleProvider):
+    name = "gmail"
+    label = "Gmail"
+    scope = "https://www.googleapis.com/auth/gmail.readonly"
+    config_model = GmailConfig
+    details = ("from_address", "to", "cc", "labels", "thread")
+
+    async def first_watermark(self) -> dict[str, Any]:
+        profile = await self._get("profile")
+        await self._get("messages", labelIds=self.config.label, maxResults=1)  # refuses a label that does not exist
+        return {"history_id": profile["historyId"], "until": self.read_until()}
+
+    async def fetch_new(self, watermark: dict[str, Any]) -> Batch:
+        if "backfill" in watermark:
+            return await self._backfill(watermark)
+        query = {"startHistoryId": watermark["history_id"], "historyTypes": "messageAdded"}
+        ids: list[str] = []
+        token = None
+        while page := await self._get("history", gone=404, **query, labelId=self.config.label, pageToken=token):
+            for record in page.get("history", []):
+                ids += [added["message"]["id"] for added in record.get("messagesAdded", [])]
+                if len(ids) >= MESSAGES_PER_POLL:  # history is oldest first, so any record is a safe place to stop
+                    return Batch(await self._read(ids), watermark | {"history_id": record["id"]}, more=True)
+            if not (token := page.get("nextPageToken")):
+                moved = {"history_id": page["historyId"], "until": self.read_until(watermark["until"])}
+                return Batch(await self._read(ids), moved)
+        # The history has expired. Take the new position first, so that mail arriving meanwhile is not lost.
+        profile = await self._get("profile")
+        return await self._backfill(watermark | {"history_id": profile["historyId"], "backfill": None})
+
+    async def _backfill(self, watermark: dict[str, Any]) -> Batch:
+        """List the label, newest first and a page a poll, back to the last good poll."""
+        page = await self._get(
+            "messages", labelIds=self.config.label, maxResults=MESSAGES_PER_POLL, pageToken=watermark["backfill"]
+        )
+        listed = await self._read([message["id"] for message in reversed(page.get("messages", []))])
+        until = datetime.fromisoformat(watermark["until"])
+        items = [item for item in listed if item.occurred_at and item.occurred_at > until]
+        if len(items) == len(listed) and (token := page.get("nextPageToken")):
+            return Batch(items, watermark | {"backfill": token}, more=True)
+        return Batch(items, {"history_id": watermark["history_id"], "until": watermark["until"]})
+
+    async def _read(self, ids: list[str]) -> list[Item]:
+        query = {"format": "metadata", "metadataHeaders": ["From", "To", "Cc", "Subject"]}
+        messages = [await self._get(f"messages/{id_}", gone=404, **query) for id_ in dict.fromkeys(ids)]
+        return [_item(message) for message in messages if message]
+
+    async def _get(self, path: str, **params: Any) -> Any:
+        return await self.get(f"{config().GMAIL_URL}/users/me/{path}", **params)
+
+
+def _item(message: dict[str, Any]) -> Item:
+    headers = {header["name"].lower(): header["value"] for header in message.get("payload", {}).get("headers", [])}
+    return Item(
+        id=message["id"],
+        kind="message",
+        title=headers.get("subject") or "(no subject)",
+        text=html.unescape(message.get("snippet", "")),
+        sender=headers.get("from", ""),
+        url=f"https://mail.google.com/mail/#all/{message['id']}",
+        occurred_at=datetime.fromtimestamp(int(message["internalDate"]) / 1000, UTC),
+        details={
+            "from_address": parseaddr(headers.get("from", "")[:1000])[1],
+            "to": headers.get("to", ""),
+            "cc": headers.get("cc", ""),
+            "labels": ", ".join(message.get("labelIds", [])),
+            "thread": message.get("threadId", ""),
+        },
+    )

@@ -1,0 +1,139 @@
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from watchers.conf import config
+from watchers.providers import http
+from watchers.providers.base import Item, ProviderConfig, ProviderSecret, Token
+from watchers.providers.errors import ProviderError, RateLimited, Refused
+from watchers.providers.oauth import request_as_user
+from watchers.providers.registry import register
+from watchers.providers.timeline import Page, TimelineProvider
+
+if TYPE_CHECKING:
+    from httpx2 import Response
+
+ISSUE = "identifier title url priorityLabel state { name } team { key } assignee { name }"
+NOTIFICATIONS = f"""query($filter: NotificationFilter, $after: String) {{
+  notifications(first: 50, after: $after, orderBy: updatedAt, filter: $filter) {{
+    nodes {{ id type createdAt actor {{ name }} ... on IssueNotification {{ issue {{ {ISSUE} }} comment {{ body }} }} }}
+    pageInfo {{ hasNextPage endCursor }} }} }}"""
+ISSUES = f"""query($filter: IssueFilter, $after: String) {{
+  issues(first: 50, after: $after, orderBy: updatedAt, filter: $filter) {{
+    nodes {{ id updatedAt description creator {{ name }} {ISSUE} }}
+    pageInfo {{ hasNextPage endCursor }} }} }}"""
+LASTING_ERRORS = {"authentication error", "forbidden", "invalid input", "graphql error", "feature not accessible"}
+
+
+class LinearConfig(ProviderConfig):
+    watch: Literal["notifications", "issues"] = Field("notifications", description="“notifications” or “issues”.")
+    team: str = Field("", pattern=r"^\w*$", max_length=20, description="With “issues”: a team's key, such as ENG.")
+
+    @model_validator(mode="after")
+    def team_is_for_issues(self) -> Self:
+        if self.team and self.watch != "issues":
+            raise ValueError('a team can be chosen only with "watch": "issues"')
+        return self
+
+
+class LinearSecret(ProviderSecret):
+    token: Token | None = None  # a personal API key
+    client_id: Token | None = None
+    client_secret: Token | None = None
+    refresh_token: Token | None = None
+    access_token: Token | None = None
+
+    @model_validator(mode="after")
+    def key_or_oauth(self) -> Self:
+        if not (self.token or (self.client_id and self.client_secret and self.refresh_token)):
+            raise ValueError("it needs token, or else client_id, client_secret and refresh_token")
+        return self
+
+
+@register
+class Linear(TimelineProvider):
+    name = "linear"
+    label = "Linear"
+    config_model = LinearConfig
+    secret_model = LinearSecret
+    details = ("team", "state", "priority", "assignee")
+    guarded = False
+
+    async def page(self, since: datetime, marker: str | None, validators: dict[str, str]) -> Page:
+        query, read = (ISSUES, _issue) if self.config.watch == "issues" else (NOTIFICATIONS, _notification)
+        where: dict[str, Any] = {"updatedAt": {"gte": since.isoformat(timespec="milliseconds").replace("+00:00", "Z")}}
+        if self.config.team:
+            where["team"] = {"key": {"eq": self.config.team.upper()}}
+        response = await self._post({"query": query, "variables": {"filter": where, "after": marker}})
+        listing = self._data(response)[self.config.watch]
+        return Page(
+            items=[read(node) for node in listing["nodes"]],
+            served_at=http.server_time(response),
+            next=listing["pageInfo"]["endCursor"] if listing["pageInfo"]["hasNextPage"] else None,
+        )
+
+    async def _post(self, body: dict[str, Any]) -> "Response":
+        url = f"{config().LINEAR_URL}/graphql"
+        if self.secret.token:
+            return await self.request("POST", url, json=body, headers={"Authorization": self.secret.token})
+        return await request_as_user(self, f"{config().LINEAR_URL}/oauth/token", "POST", url, json=body)
+
+    def _data(self, response: "Response") -> Any:
+        """Errors come with any status, and beside partial data, which must not move the watermark."""
+        body = http.json_of(response) if response.is_success else http.error_body(response)
+        errors = body.get("errors") or []
+        extensions = [error.get("extensions") or {} for error in errors]
+        if response.status_code == 429 or any(about.get("code") == "RATELIMITED" for about in extensions):
+            raise RateLimited(http.retry_after(response) or _until_reset(response))
+        if errors:
+            lasting = any(about.get("type") in LASTING_ERRORS for about in extensions)
+            raise (Refused if lasting else ProviderError)(f"Linear answered: {errors[0].get('message')}")
+        self.checked(response)
+        return body["data"]
+
+
+def _until_reset(response: "Response") -> float | None:
+    resets = [
+        int(response.headers[f"X-RateLimit-{budget}-Reset"]) / 1000
+        for budget in ("Requests", "Complexity", "Endpoint-Requests")
+        if response.headers.get(f"X-RateLimit-{budget}-Remaining") == "0"
+    ]
+    return max(resets) - http.server_time(response).timestamp() if resets else None
+
+
+def _notification(node: dict[str, Any]) -> Item:
+    # Dated by its creation, so that reading an old notification does not make it news.
+    return Item(
+        id=node["id"],
+        kind=node["type"],
+        text=_inner(node, "comment", "body"),
+        sender=_inner(node, "actor", "name"),
+        occurred_at=datetime.fromisoformat(node["createdAt"]),
+        **(_about(node["issue"]) if node.get("issue") else {"title": f"Linear: {node['type']}"}),
+    )
+
+
+def _issue(node: dict[str, Any]) -> Item:
+    return Item(
+        id=f"{node['id']}:{node['updatedAt']}",
+        kind="issue",
+        text=node.get("description") or "",
+        sender=_inner(node, "creator", "name"),
+        occurred_at=datetime.fromisoformat(node["updatedAt"]),
+        **_about(node),
+    )
+
+
+def _about(issue: dict[str, Any]) -> dict[str, Any]:
+    details = {
+        "team": _inner(issue, "team", "key"),
+        "state": _inner(issue, "state", "name"),
+        "priority": issue.get("priorityLabel") or "",
+        "assignee": _inner(issue, "assignee", "name"),
+    }
+    return {"title": f"{issue['identifier']}: {issue['title']}", "url": issue["url"], "details": details}
+
+
+def _inner(node: dict[str, Any], outer: str, inner: str) -> str:
+    return (node.get(outer) or {}).get(inner) or ""
