@@ -89,7 +89,7 @@ def _text(element: Any) -> str:
 
 def _link(raw: Any, feed_url: str) -> str:
     link = raw.get("link", "")
-    if raw.get("guidislink") and "://" not in link:  # feedparser offers any guid as a link
+    if link == raw.get("id") and "://" not in link:  # feedparser offers any guid as a link
         return ""
     with suppress(ValueError):
         base = urlsplit(feed_url)  # its password and query may be secret
