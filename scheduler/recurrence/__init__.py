@@ -1,0 +1,67 @@
+"""When a cron expression or an RFC 5545 recurrence set fires. Pure: no database and no settings.
+
+The expansion is our own because the libraries cannot be made right, bounded and quick from outside. croniter fires
+twice in a repeated hour and reads `9-9` as every hour. dateutil replays a rule from DTSTART, cannot be interrupted on a
+rule that never matches, and errs on mixed BYDAY lists, weekly BYSETPOS and week 52.
+
+`cron` and `rule` say which wall-clock times match, a day at a time, and `clock` turns those into instants.
+"""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import islice
+
+from scheduler.recurrence.base import Recurrence
+from scheduler.recurrence.cron import Cron
+from scheduler.recurrence.limits import MAX_COUNT, MAX_LENGTH, invalid, quoted
+from scheduler.recurrence.ruleset import RuleSet
+from scheduler.recurrence.zones import zone
+
+__all__ = ["Recurrence", "detect_syntax", "next_runs", "parse", "zone"]
+
+_SYNTAXES = {"cron": Cron, "rrule": RuleSet}
+_RRULE_MARKER = re.compile(r"DTSTART|RRULE|RDATE|EXRULE|EXDATE|FREQ\s*=")
+
+
+def next_runs(
+    expression: str,
+    *,
+    timezone: str = "UTC",
+    after: datetime | None = None,
+    count: int = 5,
+    syntax: str | None = None,
+) -> list[datetime]:
+    """The next `count` occurrences strictly after `after` (now by default), in UTC; fewer if the rule ends."""
+    if after is None:
+        after = datetime.now(UTC)
+    if not isinstance(after, datetime) or after.utcoffset() is None:
+        raise invalid("Give a datetime with a time zone.", "after")
+    if type(count) is not int or not 0 <= count <= MAX_COUNT:
+        raise invalid(f"Give a whole number from 0 to {MAX_COUNT:,}.", "count")
+    return list(islice(parse(expression, timezone, syntax).after(after), count))
+
+
+def parse(expression: str, timezone: str = "UTC", syntax: str | None = None) -> Recurrence:
+    """Read an expression, refusing one that is malformed, is ambiguous or can never fire."""
+    if not isinstance(expression, str) or not expression.strip():
+        raise invalid("Give a cron expression such as '0 9 * * 1', or a DTSTART and an RRULE.")
+    if len(expression) > MAX_LENGTH:
+        raise invalid(f"An expression may be at most {MAX_LENGTH:,} characters long.")
+    return _parse(expression, str(timezone), str(syntax or ""))
+
+
+def detect_syntax(expression: str) -> str:
+    """Either "rrule" or "cron", by the look of the text alone."""
+    return "rrule" if _RRULE_MARKER.search(expression.upper()) else "cron"
+
+
+@lru_cache(maxsize=4096)
+def _parse(expression: str, timezone: str, syntax: str) -> Recurrence:
+    detected = detect_syntax(expression)
+    syntax = syntax.strip().lower() or detected
+    if syntax not in _SYNTAXES:
+        raise invalid(f"{quoted(syntax)} is not a syntax. Use 'cron' or 'rrule'.", "syntax")
+    if syntax != detected:
+        raise invalid(f"The syntax is given as {syntax}, but the expression looks like {detected}.")
+    return _SYNTAXES[syntax](expression, zone(timezone))
