@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from enum import Enum, auto
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from scheduler.recurrence.days import LAST_DAY
@@ -55,7 +56,7 @@ def instants(
 ) -> Iterator[int]:
     """The distinct instants later than `after`, ascending, of the wall times that `walls_from` lists in order."""
     walls = walls_from(_earliest_wall(after, zone))
-    for instant in walls if zone.key == "UTC" else _resolve(walls, zone, budget, in_gap, both_passes):
+    for instant in _resolve(walls, zone, budget, in_gap, both_passes):
         if instant > after:
             yield instant
             after = instant
@@ -66,8 +67,10 @@ def _resolve(walls: Iterator[int], zone: ZoneInfo, budget: Budget, in_gap: InGap
     waiting: deque[int] = deque()
     for wall in walls:
         budget.spend()
-        face = to_datetime(wall)
-        old, new = _offset(zone, face), _offset(zone, face.replace(fold=1))
+        old = new = _steady_offset(zone, wall // DAY)
+        if old is None or new is None:
+            face = to_datetime(wall)
+            old, new = _offset(zone, face), _offset(zone, face.replace(fold=1))
         if old >= new:
             while waiting and waiting[0] < wall - old:
                 yield waiting.popleft()
@@ -84,14 +87,21 @@ def _resolve(walls: Iterator[int], zone: ZoneInfo, budget: Budget, in_gap: InGap
 def _earliest_wall(after: int, zone: ZoneInfo) -> int:
     """The first wall time that can mean a later instant. Beside a clock change it is behind what the clock shows."""
     after = min(max(after, _EARLIEST), _LATEST)
-    if zone.key == "UTC":
-        return after + 1
+    if (offset := _steady_offset(zone, after // DAY)) is not None:
+        return after + 1 + offset
     offset = _offset_at(after, zone)
     for direction in (-1, 1):
         change = offset - _offset_at(after + direction * DAY, zone)
         if change > 0 and _offset_at(after + direction * change, zone) < offset:
             return after + 1 + offset - change
     return after + 1 + offset
+
+
+@lru_cache(maxsize=4096)
+def _steady_offset(zone: ZoneInfo, day: int) -> int | None:
+    """The zone's offset, unless it changes within a day of `day`."""
+    offset = _offset_at((day - 1) * DAY, zone)
+    return offset if offset == _offset_at((day + 2) * DAY, zone) else None
 
 
 def _change_between(start: int, end: int, zone: ZoneInfo) -> int:

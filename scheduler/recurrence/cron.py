@@ -1,17 +1,18 @@
 """Five-field cron expressions, as Vixie cron runs them."""
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
-from scheduler.recurrence import clock, spacing, wording
+from scheduler.recurrence import clock, wording
 from scheduler.recurrence.base import Recurrence
 from scheduler.recurrence.clock import DAY, InGap
-from scheduler.recurrence.cron_fields import HOUR, MINUTE, MONTH, MONTHDAY, numbers, split, weekdays
+from scheduler.recurrence.cron_fields import HOUR, MINUTE, MONTH, MONTHDAY, either_day, numbers, split, weekdays
 from scheduler.recurrence.days import DayFilter, first_day
-from scheduler.recurrence.grid import Day, Grid
+from scheduler.recurrence.grid import Grid
 from scheduler.recurrence.limits import Budget, invalid
-from scheduler.recurrence.masks import members, spread
+from scheduler.recurrence.masks import closest, members, spread
 
 _GRID = Grid()
 
@@ -36,21 +37,25 @@ class Cron(Recurrence):
         return clock.instants(self._walls, self._zone, after, budget, in_gap=in_gap, both_passes=elapsed)
 
     def _walls(self, since: int) -> Iterator[int]:
-        return _GRID.walls(_GRID.since(since, self._days(since // DAY)))
-
-    def _days(self, since: int) -> Iterator[Day]:
-        for first, matching in self._dates.years(since):
+        today = since // DAY
+        for first, matching in self._dates.years(today):
             for day in members(matching, first):
-                yield day, self._times
+                for slot in members(self._times & ~_GRID.before(since) if day == today else self._times):
+                    yield day * DAY + slot * 60
 
     def _shortest_gap(self, after: int) -> int | None:
-        return self._spacing
+        span = self._times.bit_length() - 1 - next(members(self._times))
+        overnight = _closest_days(self._dates) * _GRID.slots - span
+        return min(closest(self._times) or overnight, overnight) * 60
 
-    @cached_property
-    def _spacing(self) -> int | None:
-        # Cron has no start and no end, so any one cycle of the calendar will do.
-        start, floor = first_day(2001), spacing.least_possible(self._times, _GRID)
-        return spacing.shortest(self._days(start), _GRID, Budget(), floor=floor, horizon=start + spacing.CALENDAR_CYCLE)
+
+@lru_cache(maxsize=1024)
+def _closest_days(dates: DayFilter) -> int:
+    # Cron has no start and no end, so any two of the calendar's 28-year cycles will do.
+    years = islice(dates.years(first_day(2001)), 56)
+    return min(
+        second - first for first, second in pairwise(day for start, mask in years for day in members(mask, start))
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -60,8 +65,7 @@ def _minutes(field: str) -> int:
 
 @lru_cache(maxsize=1024)
 def _dates(monthday: str, month: str, weekday: str) -> DayFilter:
-    # To Vixie cron a field that starts with a star is unrestricted, even */2.
-    either = monthday[0] != "*" and weekday[0] != "*"
+    either = either_day(monthday, weekday)
     dates = DayFilter(numbers(MONTH, month), numbers(MONTHDAY, monthday), weekdays(weekday), either=either)
     if not dates.is_possible():
         raise invalid("It can never fire: no date has that day in that month.")

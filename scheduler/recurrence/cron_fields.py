@@ -86,6 +86,11 @@ def split(expression: str) -> list[str]:
     return fields
 
 
+def either_day(monthday: str, weekday: str) -> bool:
+    """Whether one day field is enough. To Vixie cron a field that starts with a star is unrestricted, even */2."""
+    return monthday[0] != "*" and weekday[0] != "*"
+
+
 @lru_cache(maxsize=1024)
 def numbers(field: Field, text: str) -> tuple[int, ...]:
     """The values of a field, ascending. The last day of the month is -1."""

@@ -36,12 +36,6 @@ class Grid(NamedTuple):
         slot, rest = divmod(wall % DAY - self.second, self.grain)
         return 0 if rest else 1 << slot
 
-    def since(self, wall: int, days: Iterable[Day]) -> Iterator[Day]:
-        """`days`, less the times earlier than `wall` on its day."""
-        first = wall // DAY
-        for day, times in days:
-            yield day, times & ~self.before(wall) if day == first else times
-
     def walls(self, days: Iterable[Day]) -> Iterator[int]:
         for day, times in days:
             for slot in members(times):

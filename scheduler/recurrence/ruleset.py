@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from heapq import merge
 from itertools import groupby, pairwise
+from math import inf
 from operator import itemgetter, or_
 from zoneinfo import ZoneInfo
 
@@ -17,9 +18,9 @@ from scheduler.recurrence.grid import Day
 from scheduler.recurrence.limits import MAX_STEPS, Budget, invalid
 from scheduler.recurrence.lines import read_lines
 from scheduler.recurrence.rule import END_OF_TIME, Rule
-from scheduler.recurrence.rule_parts import YEARLY
 
-_BARREN_DAYS = 50 * 366
+_LONG_WAIT = 366  # days
+_LONGEST_WAIT = 50 * 366
 
 
 class RuleSet(Recurrence):
@@ -43,7 +44,7 @@ class RuleSet(Recurrence):
     def _ever_fires(self, rule: Rule, budget: Budget) -> bool:
         if rule.parts.is_plain and rule.until is None and not self._excludes_walls and not self._set.exdates:
             return True
-        return next(self._instants_of(rule, rule.start - 2 * DAY, budget), None) is not None
+        return bool(rule.possible_times and next(self._instants_of(rule, rule.start - 2 * DAY, budget), None))
 
     def _why_never(self) -> str:
         if any(rule.until is not None and rule.until < self._set.start.instant for rule in self._set.rules):
@@ -86,14 +87,28 @@ class RuleSet(Recurrence):
         """The days on which `rule` fires at a wall time from `since` on, and is not excluded."""
         exclusions = Exclusions(self._set.exrules, self._set.exdays, budget) if self._excludes_walls else None
         last, spent = max(since, rule.start) // DAY, budget.spent
-        for day, times in rule.grid.since(since, rule.days(since // DAY, budget)):
+        for day, times in rule.days(since // DAY, budget):
+            if day == since // DAY:
+                times &= ~rule.grid.before(since)
             if times and exclusions:
                 times &= ~exclusions.on(day)
             if times:
                 yield day, times
                 last, spent = day, budget.spent
-            elif budget.spent - spent > MAX_STEPS // 4 and day > max(last, self._set.settled) + _BARREN_DAYS:
+            elif day > last + _LONG_WAIT and self._is_over(
+                rule, day - max(last, self._set.settled), budget.spent - spent
+            ):
                 return
+
+    def _is_over(self, rule: Rule, barren_days: int, steps: int) -> bool:
+        """Whether a rule that has not fired for so many days, and so much searching, will never fire again."""
+        if barren_days > self._cycles[rule]:
+            return True
+        return barren_days > _LONGEST_WAIT and steps > MAX_STEPS // 4
+
+    @cached_property
+    def _cycles(self) -> dict[Rule, float]:
+        return {rule: spacing.exact_cycle([rule, *self._set.exrules]) or inf for rule in self._set.rules}
 
     def _shortest_gap(self, after: int) -> int | None:
         grid, budget = self._set.grid, Budget()
@@ -107,9 +122,8 @@ class RuleSet(Recurrence):
         floor = spacing.least_possible(times, grid)
         if len(rules) == 1 and not dates and rules[0].is_evenly_spaced:
             floor = max(floor, rules[0].step)
-        longest = max([rule.step for rule in (*rules, *self._set.exrules)], default=0)
-        horizon = max(since, self._set.start.wall, *walls[-1:]) // DAY
-        horizon = max(horizon, self._set.settled) + spacing.CALENDAR_CYCLE * -(-longest // YEARLY)
+        settled = max(max(since, self._set.start.wall, *walls[-1:]) // DAY, self._set.settled)
+        horizon = settled + spacing.cycle([*rules, *self._set.exrules])
 
         streams = [self._days_without_exdates(rule, since, budget) for rule in rules]
         streams.append((wall // DAY, grid.at(wall)) for wall in walls)

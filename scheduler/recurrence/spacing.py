@@ -1,12 +1,30 @@
 """How close together occurrences can come."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from math import ceil, lcm
 
+from scheduler.recurrence.days import DayFilter
 from scheduler.recurrence.grid import Day, Grid
 from scheduler.recurrence.limits import Budget, OverBudget
 from scheduler.recurrence.masks import closest, members
+from scheduler.recurrence.rule import Rule
+from scheduler.recurrence.rule_parts import DAILY, WEEKLY, YEARLY
 
-CALENDAR_CYCLE = 28 * 366  # days in which every kind of year comes round
+_CALENDAR_CYCLE = 28 * 366  # days in which every kind of year comes round
+
+
+def exact_cycle(rules: Sequence[Rule]) -> int | None:
+    """The days after which `rules` repeat themselves, if they take no notice of months and years."""
+    if all(rule.parts.freq <= WEEKLY and rule.dates == DayFilter(weekdays=rule.dates.weekdays) for rule in rules):
+        return lcm(WEEKLY, *(rule.step for rule in rules)) // DAILY
+    return None
+
+
+def cycle(rules: Sequence[Rule]) -> int:
+    """The days that it takes for `rules` to show every way in which they can fall together."""
+    if days := exact_cycle(rules):
+        return 2 * days
+    return _CALENDAR_CYCLE * ceil(max(rule.step for rule in rules) / YEARLY)
 
 
 def least_possible(times: int, grid: Grid) -> int:

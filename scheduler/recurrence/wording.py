@@ -26,7 +26,8 @@ def of_cron(fields: list[str]) -> str:
     options = Options()
     options.locale_code, options.use_24hour_time_format = "en_US", True
     plain = [_plain(field, text) for field, text in zip((MINUTE, HOUR, MONTHDAY, MONTH), fields, strict=False)]
-    return ExpressionDescriptor(" ".join([*plain, _plain_weekdays(fields[4])]), options).get_description()
+    text = ExpressionDescriptor(" ".join([*plain, _plain_weekdays(fields[4])]), options).get_description()
+    return text if cron_fields.either_day(fields[2], fields[4]) else text.replace(", or on ", ", only on ")
 
 
 def _plain(field: Field, text: str) -> str:
@@ -41,8 +42,6 @@ def _plain(field: Field, text: str) -> str:
             return f"*/{step}"
         if step > 1 and len(values) > 4 and values == tuple(range(values[0], values[-1] + 1, step)) and field is HOUR:
             return f"{values[0]}-{values[-1]}/{step}"
-    if field is MONTHDAY and text.startswith("*/") and "," not in text and len(values) > 1:
-        return text
     return ",".join([*_runs([value for value in values if value >= 0]), *["L"] * (-1 in values)])
 
 
