@@ -1,0 +1,6 @@
+"""Schedules that run from a project's own database, with every occurrence accounted for."""
+
+from scheduler.exceptions import PermanentError, RetryAfter
+from scheduler.registry import periodic, task
+
+__all__ = ["PermanentError", "RetryAfter", "periodic", "task"]

@@ -1,0 +1,65 @@
+"""Who is acting."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scheduler.choices import Visibility
+
+AGENT = "agent"
+
+AnyActor = Any  # a user, an `Actor`, or None for trusted code
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A user, and how they act. With no user it is the host's own code, which is trusted."""
+
+    user: Any = None
+    source: str = ""  # such as "admin", "api" or AGENT
+    source_id: str = ""
+    app: str = ""  # the app that is acting on a schedule that it manages
+    read_untrusted_text: bool = False  # an agent that may be following someone else's orders
+
+    @classmethod
+    def of(cls, actor: AnyActor) -> "Actor":
+        return actor if isinstance(actor, Actor) else cls(actor)
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.user is None
+
+    @property
+    def is_agent(self) -> bool:
+        return self.source == AGENT
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_trusted or (self.user.is_authenticated and self.user.is_active)
+
+    @property
+    def is_superuser(self) -> bool:
+        return self.is_trusted or (self.is_active and getattr(self.user, "is_superuser", False))
+
+    @property
+    def is_administrator(self) -> bool:
+        return self.has_permission("scheduler.administer")
+
+    @property
+    def label(self) -> str:
+        return "" if self.is_trusted else str(self.user.get_username())[:255]
+
+    @property
+    def shared_visibilities(self) -> list[Visibility]:
+        """The visibilities at which they see other people's work."""
+        if self.is_administrator:
+            return [Visibility.USER, Visibility.WORKSPACE, Visibility.SYSTEM]
+        return [Visibility.WORKSPACE] if self.has_permission("scheduler.view_schedule") else []
+
+    def has_permission(self, permission: str) -> bool:
+        # A user model needn't have permissions at all.
+        return self.is_superuser or (
+            self.is_active and hasattr(self.user, "has_perm") and self.user.has_perm(permission)
+        )
+
+    def owns(self, thing: Any) -> bool:
+        return not self.is_trusted and self.is_active and thing.owner_id == self.user.pk

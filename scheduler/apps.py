@@ -1,0 +1,19 @@
+from django.apps import AppConfig
+from django.contrib.auth import get_user_model
+from django.db.models.signals import post_delete, post_save
+from django.utils.module_loading import autodiscover_modules
+
+
+class SchedulerConfig(AppConfig):
+    name = "scheduler"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from scheduler import checks  # noqa: F401
+        from scheduler.service import users
+
+        for model in self.apps.get_models():
+            if issubclass(model, get_user_model()):  # a proxy's signals name the proxy
+                post_save.connect(users.stop_work_if_inactive, model)
+                post_delete.connect(users.delete_belongings, model)
+        autodiscover_modules("tasks")

@@ -1,0 +1,44 @@
+from typing import Any
+
+from django.apps import apps
+from django.conf import settings
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.db import router
+from django.utils import timezone
+
+from scheduler import db
+from scheduler.actors import Actor
+from scheduler.engine.declared import fields_of
+from scheduler.registry import declarations
+from scheduler.service import drafting, fields
+
+
+@checks.register
+def check_time_zones(**kwargs: Any) -> list[checks.Error]:
+    return [] if settings.USE_TZ else [checks.Error("Belfry needs USE_TZ = True.", id="scheduler.E002")]
+
+
+@checks.register
+def check_one_database(**kwargs: Any) -> list[checks.Error]:
+    ours = [model for model in apps.get_models() if model._meta.app_label in ("scheduler", "reminders", "watchers")]
+    strays = sorted(model._meta.label for model in ours if router.db_for_write(model) != db.alias())
+    message = f"Belfry's apps must share one database, but a router sends {', '.join(strays)} away from {db.alias()!r}."
+    return [checks.Error(message, id="scheduler.E003")] if strays else []
+
+
+@checks.register
+def check_declarations(**kwargs: Any) -> list[checks.Error]:
+    errors = []
+    for name in declarations if settings.USE_TZ else ():
+        try:
+            declared = fields.clean(fields_of(name))
+            if not any(declared[source] for source in ("type", *drafting.SOURCES_OF_TIMING)):
+                raise ValidationError({"expression": "Give an expression or interval_seconds."})
+            drafting.draft(declared, Actor(), timezone.now())
+        except ValidationError as error:
+            causes = " ".join(f"{field}: {' '.join(texts)}" for field, texts in error.message_dict.items())
+            errors.append(checks.Error(f"The declared schedule {name!r} is invalid. {causes}", id="scheduler.E004"))
+        except ImproperlyConfigured:
+            break  # the settings' own check names the mistake
+    return errors

@@ -1,0 +1,117 @@
+"""The `SCHEDULER` setting, and the reader that the other apps' settings share."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+import pydantic
+from django.conf import settings
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from pydantic import Field, ImportString, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+
+from scheduler.choices import ConcurrencyPolicy, MissedRunPolicy, Visibility
+from scheduler.validation import describe_problems
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+S = TypeVar("S", bound=Section)
+
+
+def settings_reader(name: str, shape: type[S]) -> Callable[[], S]:
+    """A function that returns the validated setting. Its mistakes fail a system check."""
+
+    @cache
+    def read() -> S:
+        try:
+            return shape.model_validate(getattr(settings, name, {}))
+        except pydantic.ValidationError as error:
+            raise ImproperlyConfigured(f"{name}: {' '.join(describe_problems(error))}") from None
+
+    def check(**kwargs: Any) -> list[checks.Error]:
+        try:
+            read()
+        except ImproperlyConfigured as error:
+            return [checks.Error(str(error), id=f"{name.lower()}.E001")]
+        return []
+
+    checks.register(check)
+    setting_changed.connect(lambda **kwargs: read.cache_clear(), weak=False)
+    return read
+
+
+class Defaults(Section):
+    """What a schedule gets when neither it nor its task says otherwise."""
+
+    queue: str = "default"
+    priority: int = 0
+    visibility: Visibility = Visibility.USER
+    max_attempts: PositiveInt = 3
+    retry_delay_seconds: NonNegativeFloat = 10
+    timeout_seconds: PositiveFloat = 1800
+    grace_seconds: PositiveInt = 300
+    stagger_seconds: NonNegativeInt = 0
+    missed_run_policy: MissedRunPolicy | None = None  # None: by the schedule's type
+    max_catch_up_runs: PositiveInt = 5
+    catch_up_window_seconds: PositiveInt = 24 * 3600
+    concurrency_policy: ConcurrencyPolicy = ConcurrencyPolicy.SKIP_IF_RUNNING
+    quiet: bool = False
+
+
+class Command(Section):
+    """A program, or a management command, that `command.run` may start."""
+
+    program: list[str] = []
+    management_command: list[str] = []
+    allow_arguments: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def names_one_thing(self) -> "Command":
+        if bool(self.program) == bool(self.management_command):
+            raise ValueError("Give either program or management_command")
+        return self
+
+
+class SchedulerSettings(Section):
+    DEFAULTS: Defaults = Defaults()
+    USER_TIMEZONE: ImportString[Callable[[Any], Any]] | None = None
+    NOTIFIER: ImportString[Callable[[Any], Any]] | None = None
+    COMMANDS: dict[str, Command] = {}
+    ALLOWED_PRIVATE_HOSTS: list[str] = []
+    ENCRYPTION_KEYS: list[Annotated[SecretStr, Field(min_length=32)]] = []
+
+    CONCURRENCY: PositiveInt = 4
+    ASYNC_CONCURRENCY: PositiveInt = 500
+    START_METHOD: Literal["fork", "spawn"] | None = None  # None: fork on Linux, spawn elsewhere
+    POLL_SECONDS: PositiveFloat = 0.5
+    LEASE_SECONDS: Annotated[float, Field(ge=1)] = 20
+    DRAIN_SECONDS: NonNegativeFloat = 25
+    STOP_SECONDS: PositiveFloat = 5
+    MEMORY_LIMIT_MB: PositiveInt | None = None  # None: half of the machine's memory
+    MAX_RETRY_DELAY_SECONDS: PositiveFloat = 3600
+    RETENTION_DAYS: PositiveFloat | None = 30
+    HELD_SECONDS: PositiveFloat = 7 * 24 * 3600
+    STUCK_SECONDS: PositiveFloat = 600
+    METRICS_TOKEN: SecretStr | None = None
+
+    MAX_QUEUED_PER_SCHEDULE: PositiveInt = 100
+    MAX_SPAWN_DEPTH: PositiveInt = 20
+    MAX_SPAWNED_RUNS: PositiveInt = 10_000
+    MIN_INTERVAL_SECONDS: NonNegativeFloat = 60
+    AGENT_MIN_INTERVAL_SECONDS: NonNegativeFloat = 300
+    MAX_ACTIVE_SCHEDULES: PositiveInt = 1000
+    MAX_MANUAL_RUNS: PositiveInt = 100
+
+
+config = settings_reader("SCHEDULER", SchedulerSettings)
+
+
+def switched_off() -> bool:
+    """Whether the environment forbids firing and executing here."""
+    skip, enabled = (os.environ.get(name, "").strip().lower() for name in ("SKIP_CRON", "CRON_ENABLED"))
+    return skip in {"1", "true", "yes", "on"} or enabled in {"0", "false", "no", "off"}

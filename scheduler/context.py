@@ -1,0 +1,59 @@
+"""What a task with `takes_context=True` gets as its first argument."""
+
+import hashlib
+import json
+from collections import Counter
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from asgiref.sync import sync_to_async
+
+from scheduler.choices import RunStatus
+from scheduler.engine import spawning
+from scheduler.engine.work import Job
+from scheduler.models import Run
+
+
+class Context:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.run_id: int = job.id
+        self.schedule_id: int | None = job.schedule_id
+        self.owner_id: Any = job.owner_id
+        self.scheduled_at: datetime = job.scheduled_at
+        self.attempt: int = job.attempt
+        self.missed: bool = bool(job.missed)
+        self.cancelled = False  # turns true when the run is cancelled or times out
+        self.spawned: Counter[str] = Counter()
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same on every attempt at this occurrence."""
+        if self.schedule_id:
+            return f"schedule-{self.schedule_id}-{self.scheduled_at:%Y%m%dT%H%M%S%f}"
+        return f"run-{self.run_id}"
+
+    @cached_property
+    def previous_result(self) -> Any:
+        """The result of the schedule's latest earlier success, or None."""
+        if not self.schedule_id:
+            return None
+        earlier = Run.objects.filter(schedule_id=self.schedule_id, scheduled_at__lt=self.scheduled_at)
+        successes = earlier.filter(status=RunStatus.SUCCEEDED).order_by("-scheduled_at")
+        return successes.values_list("result", flat=True).first()
+
+    def spawn(self, task_type: str, task_input: dict[str, Any] | None = None) -> Run:
+        """Start a run that this one owns and waits for. A retry that asks for the same work reuses a success."""
+        task_input = {} if task_input is None else task_input
+        work = json.dumps([task_type, task_input], sort_keys=True, default=str)
+        self.spawned[work] += 1
+        key = hashlib.sha256(f"{self.spawned[work]} {work}".encode()).hexdigest()
+        return spawning.spawn(self.job, task_type, task_input, key)
+
+    async def aspawn(self, task_type: str, task_input: dict[str, Any] | None = None) -> Run:
+        return await sync_to_async(self.spawn)(task_type, task_input)
+
+    def still_current(self) -> bool:
+        """Whether this attempt still counts. Call it in a transaction: the answer holds until that commits."""
+        return spawning.lock_claim(self.job) is not None

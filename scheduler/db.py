@@ -1,0 +1,92 @@
+"""The one database that the three apps share, and its transactions."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.apps import apps
+from django.db import InterfaceError, OperationalError, connections, router, transaction
+
+WAKE_CHANNEL = "belfry"
+
+logger = logging.getLogger("scheduler")
+
+
+def alias() -> str:
+    return router.db_for_write(apps.get_model("scheduler", "Schedule"))
+
+
+def connection() -> Any:
+    return connections[alias()]
+
+
+@contextmanager
+def atomic() -> Iterator[Any]:
+    """A transaction that will write."""
+    db = connection()
+    if db.vendor == "sqlite" and not db.in_atomic_block:
+        # SQLite's default transaction fails, without waiting, when it turns from reading to writing while busy.
+        db.ensure_connection()
+        mode, db.transaction_mode = db.transaction_mode, "IMMEDIATE"
+        try:
+            with transaction.atomic(db.alias):
+                yield db
+        finally:
+            db.transaction_mode = mode
+    else:
+        with transaction.atomic(db.alias):
+            yield db
+
+
+def after_transaction(action: Callable[[], None]) -> None:
+    """Act once the open transaction has ended, even by a rollback, for which Django has no hook."""
+    db = connection()
+    if not db.in_atomic_block or db.atomic_blocks[0]._from_testcase:
+        return action()
+    shadowed = vars(db).get("set_autocommit")
+    set_autocommit = db.set_autocommit
+
+    def leave_transaction(*args: Any, **kwargs: Any) -> None:
+        del db.set_autocommit
+        if shadowed:
+            db.set_autocommit = shadowed
+        set_autocommit(*args, **kwargs)
+        action()
+
+    db.set_autocommit = leave_transaction
+    return None
+
+
+def wake_schedulers(about: str) -> None:
+    """On commit, tell listening schedulers to look at "schedules" or "runs" before their next poll."""
+    db = connection()
+    if db.vendor == "postgresql":
+        with db.cursor() as cursor:
+            cursor.execute("SELECT pg_notify(%s, %s)", [WAKE_CHANNEL, about])
+
+
+def refresh_connections() -> None:
+    """What Django does between requests, for threads that live long: keep each connection, but check it before use."""
+    for db in connections.all(initialized_only=True):
+        if db.connection is not None:
+            db.close_at, db.health_check_enabled = None, True
+            db.close_if_unusable_or_obsolete()
+            db.queries_log.clear()
+
+
+def contained(hook: Callable[[Any], Any], items: Any, otherwise: Callable[[Any], Any] | None = None) -> None:
+    """Call an app's or a host's hook, whose faults must not undo the transaction that it is called in."""
+    try:
+        with atomic():
+            hook(items)
+    except (OperationalError, InterfaceError):
+        raise  # the database's trouble, not the hook's: the whole transaction is tried again
+    except Exception:
+        if len(items) > 1:
+            for item in items:
+                contained(hook, [item], otherwise)
+            return
+        logger.exception("%s failed", getattr(hook, "__qualname__", hook))
+        if otherwise:
+            otherwise(items)

@@ -1,0 +1,100 @@
+"""Runs that no occurrence made: their settings, their input, and the children that runs own."""
+
+from datetime import datetime
+from typing import Any
+
+import pydantic
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+from pydantic_core import to_json
+
+from scheduler import bulk, db, events
+from scheduler.choices import RunStatus, Trigger
+from scheduler.conf import config
+from scheduler.engine.work import Job
+from scheduler.exceptions import PermanentError
+from scheduler.models import Run
+from scheduler.registry import TaskType, task_types
+from scheduler.task_input import without_secrets
+from scheduler.validation import describe_problems, plain_json
+
+SETTINGS = ("queue", "priority", "max_attempts", "retry_delay_seconds", "timeout_seconds")
+
+
+class Superseded(Exception):
+    """This attempt has been stopped or taken over, so it may start nothing more."""
+
+
+def known_task_type(name: str) -> TaskType:
+    if name not in task_types:
+        raise ValidationError({"task_type": f"No task is registered as {name!r}."})
+    return task_types[name]
+
+
+def checked_input(task_type: TaskType, task_input: Any) -> dict[str, Any]:
+    try:
+        if not isinstance(task_input, dict):
+            raise ValueError("Give an object of keyword arguments")
+        task_input = without_secrets(plain_json(task_input))
+        task_type.signature.parse(to_json(task_input))
+        if task_type.validate:
+            task_type.validate(task_input)
+    except pydantic.ValidationError as error:
+        raise ValidationError({"task_input": describe_problems(error)}) from None
+    except ValueError as error:
+        raise ValidationError({"task_input": f"{str(error).rstrip('.')}."}) from None
+    return task_input
+
+
+def new_run(name: str, task_input: Any, now: datetime, **fields: Any) -> Run:
+    task_type = known_task_type(name)
+    settings = {key: task_type.schedule_defaults.get(key, getattr(config().DEFAULTS, key)) for key in SETTINGS}
+    times = {"scheduled_at": now, "ready_at": now}
+    return Run(task_type=name, task_input=checked_input(task_type, task_input), **settings | times | fields)
+
+
+def requeue(run: Run, now: datetime) -> None:
+    """Give a finished run a fresh set of attempts. Save `REQUEUED` afterwards."""
+    run.status, run.ready_at, run.finished_at, run.attempts_before = RunStatus.QUEUED, now, None, run.attempt
+    run.reason = run.stop = ""
+    run.rearms = run.unreported = False
+
+
+REQUEUED = ("status", "ready_at", "finished_at", "attempts_before", "reason", "stop", "rearms", "unreported")
+
+
+def lock_claim(job: Job) -> Run | None:
+    """The job's run, locked, if this attempt is still the one that counts."""
+    current = Run.objects.filter(pk=job.id, status=RunStatus.RUNNING, attempt=job.attempt, stop="")
+    return current.select_for_update().first()
+
+
+def spawn(job: Job, name: str, task_input: Any, key: str) -> Run:
+    """Start a child, or take up the one that an earlier attempt started under the same key."""
+    now = timezone.now()
+    with db.atomic():
+        if not (parent := lock_claim(job)):
+            raise Superseded("This run has been stopped.")
+        child = Run.objects.filter(parent_id=parent.pk, spawn_key=key).select_for_update().first()
+        if child:
+            if child.finished_at and child.status != RunStatus.SUCCEEDED:
+                requeue(child, now)
+            child.awaited = True
+            bulk.update_objects([child], [*REQUEUED, "awaited"])
+        else:
+            root_id = parent.root_id or parent.pk
+            check_limits(parent, root_id)
+            inherited = {"owner_id": parent.owner_id, "visibility": parent.visibility, "priority": parent.priority}
+            family = {"parent_id": parent.pk, "root_id": root_id, "depth": parent.depth + 1, "spawn_key": key}
+            child = new_run(name, task_input, now, trigger=Trigger.SPAWN, awaited=True, **inherited, **family)
+            bulk.insert_objects([child])
+            events.record(child, "run.spawned", parent_id=parent.pk)
+        db.wake_schedulers("runs")
+    return child
+
+
+def check_limits(parent: Run, root_id: int) -> None:
+    if parent.depth >= config().MAX_SPAWN_DEPTH:
+        raise PermanentError(f"Runs may be nested at most {config().MAX_SPAWN_DEPTH} deep.")
+    if Run.objects.filter(root_id=root_id).count() >= config().MAX_SPAWNED_RUNS:
+        raise PermanentError(f"A run may own at most {config().MAX_SPAWNED_RUNS:,} others.")

@@ -1,0 +1,21 @@
+from django.core.exceptions import ValidationError
+
+
+class PermanentError(Exception):
+    """Raised by a task to fail its run with no more retries."""
+
+
+class RetryAfter(Exception):
+    """Raised by a task that knows when to try again, such as after a rate limit."""
+
+    def __init__(self, seconds: float, message: str = "", *, uses_attempt: bool = True) -> None:
+        super().__init__(message or f"Trying again in {seconds:g} s.")
+        self.seconds = float(seconds)
+        self.uses_attempt = uses_attempt
+
+
+class EditConflict(ValidationError):
+    """The object changed after the caller read it."""
+
+    def __init__(self) -> None:
+        super().__init__({"version": "Someone else changed this in the meantime. Reload it and try again."})

@@ -1,0 +1,19 @@
+from scheduler.models.conversation import Conversation
+from scheduler.models.credential import Credential
+from scheduler.models.event import Event, EventBatch
+from scheduler.models.operations import Hold, Mutex, Worker
+from scheduler.models.run import Attempt, Run
+from scheduler.models.schedule import Schedule
+
+__all__ = [
+    "Attempt",
+    "Conversation",
+    "Credential",
+    "Event",
+    "EventBatch",
+    "Hold",
+    "Mutex",
+    "Run",
+    "Schedule",
+    "Worker",
+]

@@ -1,0 +1,46 @@
+import base64
+import json
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.db import models
+from django.utils.crypto import salted_hmac
+
+from scheduler import redaction
+from scheduler.conf import config
+from scheduler.exceptions import PermanentError
+
+
+class UnreadableSecret(PermanentError):
+    def __init__(self) -> None:
+        super().__init__("No configured key decrypts this secret. Restore the old key, or enter the secret again.")
+
+
+def cipher() -> MultiFernet:
+    """Encrypts with the first key, and decrypts with any."""
+    keys = [key.get_secret_value() for key in config().ENCRYPTION_KEYS]
+    keys += [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    digests = (salted_hmac("belfry.secrets", "key", secret=key, algorithm="sha256").digest() for key in keys)
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
+
+
+def seal(secret: Any) -> str:
+    return cipher().encrypt(json.dumps(secret).encode()).decode()
+
+
+def unseal(sealed: str) -> Any:
+    """The secret, which from now on is masked in this process's errors, output and run log."""
+    try:
+        secret = json.loads(cipher().decrypt(sealed))
+    except InvalidToken:
+        raise UnreadableSecret from None
+    redaction.remember(secret)
+    return secret
+
+
+class SealedField(models.TextField):
+    """Holds what `seal` returns, so that no dump or page can show the secret. `rotatesecrets` finds it by its type."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**(options | {"editable": False}))

@@ -1,0 +1,43 @@
+from django.db import models
+
+from scheduler.choices import Visibility
+from scheduler.models.base import Model, OwnerField, SharedQuerySet, index_when_set, loose_link
+
+BATCH_SPAN = 2048
+
+
+class EventBatch(Model):
+    """Events written together. Their ids are `id * BATCH_SPAN` and up.
+
+    Ids can commit out of order, so readers follow `position`, which a batch gets only after it has committed.
+    """
+
+    size = models.PositiveSmallIntegerField()
+    position = models.BigIntegerField(null=True, unique=True)
+    created_at = models.DateTimeField()
+
+    class Meta(Model.Meta):
+        default_permissions = ()
+
+
+class Event(Model):
+    """Something that happened, written in the transaction that made it happen."""
+
+    id = models.BigIntegerField(primary_key=True)  # type: ignore[assignment]
+    type = models.CharField(max_length=50)
+    created_at = models.DateTimeField()
+    schedule = loose_link("scheduler.Schedule", "events")
+    run = loose_link("scheduler.Run", "events")
+    owner = OwnerField(null=True, blank=True, db_index=False)
+    visibility = models.CharField(max_length=10, choices=Visibility)
+    actor = models.CharField(max_length=255, blank=True, help_text="Who did it; empty for the engine and host code.")
+    data = models.JSONField(default=dict)
+
+    objects = SharedQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        default_permissions = ("view",)
+        indexes = [index_when_set("event_schedule", "schedule", "id"), index_when_set("event_owner", "owner", "id")]
+
+    def __str__(self) -> str:
+        return self.type

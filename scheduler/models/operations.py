@@ -1,0 +1,77 @@
+"""What schedulers share in order to work together."""
+
+import hashlib
+
+from django.db import models
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from scheduler.models.base import Model, PrimaryQuerySet
+
+
+class DatabaseNow(Now):
+    def as_mysql(self, compiler, connection, **context):  # type: ignore[no-untyped-def]
+        return self.as_sql(compiler, connection, template="UTC_TIMESTAMP(6)", **context)
+
+
+class WorkerQuerySet(PrimaryQuerySet["Worker"]):
+    def alive(self) -> "WorkerQuerySet":
+        return self.filter(lease_expires_at__gt=DatabaseNow())
+
+
+class Worker(Model):
+    """A `runscheduler` process. Its one lease covers every run that it has claimed."""
+
+    name = models.CharField(max_length=100, unique=True)
+    host = models.CharField(max_length=255)
+    pid = models.PositiveIntegerField()
+    queues = models.JSONField(default=list, help_text="Empty for all.")
+    concurrency = models.PositiveIntegerField()
+    task_types = models.JSONField(default=list)
+    declarations = models.JSONField(default=dict)
+    started_at = models.DateTimeField(default=timezone.now)
+    lease_expires_at = models.DateTimeField()
+    ticked_at = models.DateTimeField(help_text="When its loop was last seen to turn.")
+
+    objects = WorkerQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Hold(Model):
+    """An emergency brake: runs of this queue, or of this task type, stay queued."""
+
+    queue = models.CharField(max_length=100, blank=True)
+    task_type = models.CharField(max_length=200, blank=True)
+    reason = models.TextField(blank=True)
+    created_by = models.CharField(max_length=255, blank=True)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta(Model.Meta):
+        default_permissions = ()
+        constraints = [models.UniqueConstraint(name="hold_once", fields=["queue", "task_type"])]
+
+    def __str__(self) -> str:
+        return f"queue {self.queue}" if self.queue else f"task type {self.task_type}"
+
+
+class Mutex(Model):
+    """A row to lock, which works on every database and behind any pooler."""
+
+    name = models.CharField(max_length=64, unique=True)
+
+    class Meta(Model.Meta):
+        default_permissions = ()
+
+    @classmethod
+    def acquire(cls, name: str, *, wait: bool = True) -> bool:
+        """Lock the name until the transaction ends."""
+        digest = hashlib.sha256(name.encode()).hexdigest()
+        row = cls.objects.filter(name=digest).values_list("pk")
+        if not row.exists():
+            cls.objects.bulk_create([cls(name=digest)], ignore_conflicts=True)
+        return bool(row.select_for_update(skip_locked=not wait))

@@ -1,0 +1,110 @@
+from datetime import timedelta
+
+from django.db import models
+
+from scheduler.choices import Ending, RunStatus, Stop, Trigger, Visibility
+from scheduler.models.base import Model, OwnerField, SharedQuerySet, SparseIndex, index_when_set, loose_link
+
+SETBACKS = [RunStatus.FAILED, RunStatus.CANCELLED, RunStatus.SKIPPED, RunStatus.MISSED]
+
+
+class RunQuerySet(SharedQuerySet["Run"]):
+    def unfinished(self, *statuses: str) -> "RunQuerySet":
+        """Use this, not a filter on status alone, to be served by the small index of unfinished runs."""
+        runs = self.filter(finished_at__isnull=True)
+        return runs.filter(status__in=statuses) if statuses else runs
+
+
+class Run(Model):
+    """One occurrence, or one piece of work, and what became of it."""
+
+    schedule = loose_link("scheduler.Schedule", "runs")
+    scheduled_at = models.DateTimeField()
+    trigger = models.CharField(max_length=10, choices=Trigger)
+    number = models.PositiveBigIntegerField(null=True, help_text="Counts its schedule's runs, skipped ones apart.")
+    owner = OwnerField(null=True, blank=True, db_index=False)
+    visibility = models.CharField(max_length=10, choices=Visibility)
+
+    task_type = models.CharField(max_length=200)
+    task_input = models.JSONField(default=dict)
+    queue = models.CharField(max_length=100)
+    priority = models.SmallIntegerField(default=0)
+    max_attempts = models.PositiveSmallIntegerField()
+    retry_delay_seconds = models.FloatField()
+    timeout_seconds = models.FloatField()
+
+    status = models.CharField(max_length=10, choices=RunStatus, default=RunStatus.QUEUED)
+    reason = models.TextField(blank=True, default="", db_default="", help_text="Why it is in this state.")
+    ready_at = models.DateTimeField(help_text="When it may next start, or when it was held.")
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    worker = models.CharField(max_length=100, blank=True, default="", db_default="")
+    attempt = models.PositiveIntegerField(default=0, db_default=0)
+    attempts_before = models.PositiveIntegerField(default=0, db_default=0)  # those made before a person retried it
+    ending = models.CharField(
+        max_length=12, choices=Ending, blank=True, default="", db_default=""
+    )  # of the latest attempt
+    stop = models.CharField(max_length=4, choices=Stop, blank=True, default="", db_default="")
+    result = models.JSONField(null=True, blank=True)
+    error = models.TextField(blank=True, default="", db_default="")
+
+    missed = models.BooleanField(default=False, db_default=False, help_text="Firing reached it after its grace period.")
+    covers = models.PositiveIntegerField(
+        null=True, default=1, db_default=1, help_text="Occurrences; empty if too many to count."
+    )
+    covers_until = models.DateTimeField(null=True, help_text="The last of them, when there are several.")
+    unreported = models.BooleanField(default=False, db_default=False)  # missed, and the owner has yet to hear
+    in_order = models.BooleanField(default=False, db_default=False)  # starts only after its schedule's earlier runs
+    rearms = models.BooleanField(default=False, db_default=False)  # its end starts the next fixed delay
+
+    parent = loose_link("self", "children")
+    root = loose_link("self", "descendants")
+    depth = models.PositiveSmallIntegerField(default=0, db_default=0)
+    spawn_key = models.CharField(max_length=64, blank=True, default="", db_default="")
+    awaited = models.BooleanField(default=False, db_default=False)  # spawned by its parent's current attempt
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        constraints = [models.UniqueConstraint(name="run_occurrence", fields=["schedule", "scheduled_at"])]
+        indexes = [
+            models.Index(name="run_finished", fields=["finished_at", "schedule"]),
+            SparseIndex(
+                name="run_unfinished",
+                fields=["status", "-priority", "ready_at", "id"],
+                only=models.Q(finished_at__isnull=True),
+            ),
+            SparseIndex(name="run_setbacks", fields=["status", "id"], only=models.Q(status__in=[*map(str, SETBACKS)])),
+            index_when_set("run_owner", "owner", "id"),
+            index_when_set("run_parent", "parent", "spawn_key"),
+            index_when_set("run_root", "root"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk} of {self.task_type}"
+
+    @property
+    def attempts_used(self) -> int:
+        return self.attempt - self.attempts_before
+
+    @property
+    def duration(self) -> timedelta | None:
+        return self.finished_at - self.started_at if self.started_at and self.finished_at else None
+
+
+class Attempt(Model):
+    """One try at a run. A first try that succeeds in silence needs none: the run says it all."""
+
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="attempts", db_constraint=False)
+    number = models.PositiveIntegerField()
+    ending = models.CharField(max_length=12, choices=Ending)
+    worker = models.CharField(max_length=100)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField()
+    error = models.TextField(blank=True)
+    traceback = models.TextField(blank=True)
+    output = models.TextField(blank=True)
+
+    class Meta(Model.Meta):
+        default_permissions = ()
+        ordering = ["id"]

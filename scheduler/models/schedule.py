@@ -1,0 +1,122 @@
+from datetime import datetime
+from itertools import islice
+
+from django.db import models
+from django.utils.timezone import now
+
+from scheduler import choices
+from scheduler.choices import ScheduleStatus
+from scheduler.models.base import Model, OwnerField, SharedQuerySet, SparseIndex, index_when_set, loose_link
+from scheduler.timing import Timing
+
+TIMING_FIELDS = ("type", "expression", "timezone", "interval_seconds", "run_at", "start_at", "end_at", "stagger_offset")
+DECLARED = "code"  # the `source` of schedules declared with `periodic`
+
+
+class ScheduleQuerySet(SharedQuerySet["Schedule"]):
+    def existing(self) -> "ScheduleQuerySet":
+        return self.exclude(status=ScheduleStatus.DELETED)
+
+
+class Schedule(Model):
+    """When a task runs. Change it through `scheduler.service`, never with `save`."""
+
+    name = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    key = models.CharField(max_length=200, blank=True, help_text="The name that upserts find it by.")
+    # Hashed, so that keys are compared exactly under any collation.
+    key_digest = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
+    tags = models.JSONField(default=list, blank=True)
+    metadata = models.JSONField(default=dict, blank=True)
+
+    owner = OwnerField(null=True, blank=True, db_index=False)
+    visibility = models.CharField(max_length=10, choices=choices.Visibility, default=choices.Visibility.USER)
+    trusted = models.BooleanField(default=False, editable=False, help_text="Its task was chosen by the host's code.")
+    managed_by = models.CharField(
+        max_length=50, blank=True, editable=False, help_text="The app that it changes through."
+    )
+    source = models.CharField(max_length=50, blank=True)
+    source_id = models.CharField(max_length=200, blank=True)
+    created_by = models.CharField(max_length=255, blank=True)
+    conversation = loose_link("scheduler.Conversation", "schedules")
+
+    type = models.CharField(max_length=12, choices=choices.ScheduleType)
+    expression = models.TextField(blank=True)
+    syntax = models.CharField(max_length=5, choices=choices.Syntax, blank=True)
+    timezone = models.CharField(max_length=64)
+    interval_seconds = models.FloatField(null=True, blank=True)
+    run_at = models.DateTimeField(null=True, blank=True)
+    start_at = models.DateTimeField(null=True, blank=True)
+    end_at = models.DateTimeField(null=True, blank=True)
+    max_runs = models.PositiveIntegerField(null=True, blank=True)
+    stagger_seconds = models.PositiveIntegerField(default=0)
+    stagger_offset = models.PositiveIntegerField(default=0, editable=False)
+
+    task_type = models.CharField(max_length=200)
+    task_input = models.JSONField(default=dict, blank=True)
+    task_metadata = models.JSONField(default=dict, blank=True)
+    queue = models.CharField(max_length=100)
+    priority = models.SmallIntegerField(default=0, help_text="Higher goes first.")
+    quiet = models.BooleanField(default=False, help_text="Don't send the owner its results.")
+
+    max_attempts = models.PositiveSmallIntegerField()
+    retry_delay_seconds = models.FloatField()
+    timeout_seconds = models.FloatField()
+    grace_seconds = models.PositiveIntegerField()
+    missed_run_policy = models.CharField(max_length=10, choices=choices.MissedRunPolicy)
+    max_catch_up_runs = models.PositiveIntegerField()
+    catch_up_window_seconds = models.PositiveIntegerField()
+    concurrency_policy = models.CharField(max_length=20, choices=choices.ConcurrencyPolicy)
+
+    required_permissions = models.JSONField(default=list, blank=True)
+    requires_confirmation = models.BooleanField(default=False)
+    confirmation_policy = models.CharField(
+        max_length=10, choices=choices.ConfirmationPolicy, default=choices.ConfirmationPolicy.ONCE
+    )
+    confirmation_reason = models.CharField(
+        max_length=200, blank=True, editable=False, help_text="Why it awaits confirmation; empty when it doesn't."
+    )
+
+    status = models.CharField(max_length=20, choices=ScheduleStatus, default=ScheduleStatus.ACTIVE, editable=False)
+    # Set only while the schedule is active, so firing reads nothing else.
+    next_run_at = models.DateTimeField(null=True, editable=False)
+    last_run_at = models.DateTimeField(null=True, editable=False)
+    last_occurrence_at = models.DateTimeField(null=True, editable=False)  # outlives history: nothing fires twice
+    run_count = models.PositiveBigIntegerField(default=0, editable=False)
+    extra_run_count = models.PositiveBigIntegerField(default=0, editable=False)  # manual runs, outside max_runs
+    version = models.PositiveIntegerField(default=1, editable=False)
+    created_at = models.DateTimeField(default=now, editable=False)
+    updated_at = models.DateTimeField(default=now, editable=False)
+
+    objects = ScheduleQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        permissions = [("administer", "Can administer the scheduler"), ("run_command", "Can run listed commands")]
+        constraints = [models.UniqueConstraint(name="schedule_key", fields=["key_digest"])]
+        indexes = [
+            index_when_set("schedule_due", "next_run_at", "-priority"),
+            index_when_set("schedule_owner", "owner", "id"),
+            SparseIndex(name="schedule_inactive", fields=["status", "id"], only=~models.Q(status="active")),
+            SparseIndex(name="schedule_declared", fields=["source"], only=models.Q(source=DECLARED)),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def enabled(self) -> bool:
+        return self.status not in (ScheduleStatus.DISABLED, ScheduleStatus.DELETED)
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(*[getattr(self, name) for name in TIMING_FIELDS], self.created_at)  # type: ignore[call-arg]
+
+    @property
+    def runs_left(self) -> int | None:
+        return None if self.max_runs is None else max(0, self.max_runs - self.run_count + self.extra_run_count)
+
+    def upcoming(self, count: int = 5) -> list[datetime]:
+        """The next runs. For the types that follow the last run, those after the first are estimates."""
+        if self.next_run_at is None:
+            return []
+        return list(islice(self.timing.starting_with(self.next_run_at), min(count, self.runs_left or count)))

@@ -1,0 +1,72 @@
+"""The one way in. Each function authorises, validates, writes and records its event in one transaction.
+
+`actor` is a user or an `Actor`; None is trusted code. Bad input raises `ValidationError`, keyed by field, and a
+refusal raises `PermissionDenied`.
+"""
+
+from scheduler.actors import Actor
+from scheduler.service.credentials import (
+    create_credential,
+    delete_credential,
+    read_credential,
+    rotate_secrets,
+    update_credential,
+)
+from scheduler.service.holds import hold, release
+from scheduler.service.lifecycle import (
+    confirm_schedule,
+    delete_schedule,
+    move_next_run,
+    pause_schedule,
+    resume_schedule,
+)
+from scheduler.service.runs import (
+    approve_run,
+    backfill,
+    cancel_run,
+    dismiss_run,
+    enqueue,
+    retry_run,
+    retry_runs,
+    retryable,
+    run_now,
+)
+from scheduler.service.schedules import (
+    create_schedule,
+    create_schedules,
+    preview_schedule,
+    update_schedule,
+    upsert_schedule,
+    upsert_schedules,
+)
+
+__all__ = [
+    "Actor",
+    "approve_run",
+    "backfill",
+    "cancel_run",
+    "confirm_schedule",
+    "create_credential",
+    "create_schedule",
+    "create_schedules",
+    "delete_credential",
+    "delete_schedule",
+    "dismiss_run",
+    "enqueue",
+    "hold",
+    "move_next_run",
+    "pause_schedule",
+    "preview_schedule",
+    "read_credential",
+    "release",
+    "resume_schedule",
+    "retry_run",
+    "retry_runs",
+    "retryable",
+    "rotate_secrets",
+    "run_now",
+    "update_credential",
+    "update_schedule",
+    "upsert_schedule",
+    "upsert_schedules",
+]

@@ -1,0 +1,30 @@
+"""Deleting or deactivating a user stops their work."""
+
+from typing import Any
+
+from django.apps import apps
+from django.utils import timezone
+
+from scheduler import db
+from scheduler.choices import Stop
+from scheduler.engine import settling
+from scheduler.models import Attempt, Run
+from scheduler.models.base import OwnerField
+
+
+def stop_work_if_inactive(instance: Any, created: bool, raw: bool, **kwargs: Any) -> None:
+    """Their schedules stay, and are skipped for as long as they are inactive."""
+    if not (created or raw or instance.is_active):
+        with db.atomic():
+            theirs = Run.objects.unfinished().filter(owner_id=instance.pk)
+            settling.stop_runs(theirs, Stop.ASK, "Its owner was deactivated.", timezone.now())
+
+
+def delete_belongings(instance: Any, **kwargs: Any) -> None:
+    """A scheduler stops any run whose row is gone."""
+    with db.atomic():
+        Attempt.objects.filter(run__owner_id=instance.pk).delete()
+        for model in reversed(list(apps.get_models())):
+            for field in model._meta.local_fields:
+                if isinstance(field, OwnerField):
+                    model._base_manager.filter(**{field.attname: instance.pk}).delete()

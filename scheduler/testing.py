@@ -1,0 +1,68 @@
+"""For a host's tests: the engine, inline and in the test's own transaction."""
+
+from contextlib import nullcontext, suppress
+from datetime import datetime, timedelta
+
+from asgiref.sync import async_to_sync
+from django.db import DatabaseError
+from django.utils import timezone
+
+from scheduler import db
+from scheduler.engine import alerts, claiming, firing, output, recording, settling, upkeep
+from scheduler.engine.declared import reconcile as declare_schedules
+from scheduler.engine.execution import Execution
+from scheduler.engine.queries import QueueFilter
+from scheduler.engine.work import Job, Outcome
+from scheduler.models import Run
+from scheduler.registry import task_types
+
+__all__ = ["declare_schedules", "run_due"]
+
+
+class Inline:
+    worker = "inline"
+
+    def admit(self, task_type: str, queue: str, last_attempt: bool) -> bool:
+        return True
+
+
+def run_due(at: datetime | None = None) -> list[Run]:
+    """Fire what is due at that time (now by default) and execute every run that is ready, and all that those start.
+
+    Returns the executed runs. Timeouts can't interrupt a function here.
+    """
+    shift = at - timezone.now() if at else timedelta()
+    at = at or timezone.now()
+    while firing.fire_due(at).schedules:
+        pass
+    alerts.report_missed()
+    upkeep.expire_held(at)
+
+    def now() -> datetime:
+        return timezone.now() + max(shift, timedelta())
+
+    executed: list[int] = []
+    while (job := claim_one(now())) or settling.settle_waiting(now()):
+        if job:
+            outcome = execute(job)
+            seconds = shift.total_seconds()
+            outcome = outcome._replace(started=(outcome.started or 0) + seconds, finished=outcome.finished + seconds)
+            recording.record(Inline.worker, [(job, outcome)], timezone.now() + shift)
+            executed.append(job.id)
+    runs = Run.objects.in_bulk(executed)
+    return [runs[pk] for pk in dict.fromkeys(executed) if pk in runs]
+
+
+def claim_one(now: datetime) -> Job | None:
+    for names in claiming.claim_groups(Run.objects.unfinished("queued").values_list("task_type", flat=True).distinct()):
+        if jobs := claiming.claim(Inline(), names, QueueFilter(), 1, now)[0]:
+            return jobs[0]
+    return None
+
+
+def execute(job: Job) -> Outcome:
+    execution = Execution(job)
+    # A savepoint keeps a task's database error from spoiling the test's transaction.
+    with output.captured(), suppress(DatabaseError), db.atomic() if db.connection().in_atomic_block else nullcontext():
+        outcome = async_to_sync(execution.run_async)() if task_types[job.task_type].is_async else execution.run()
+    return outcome

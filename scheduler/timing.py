@@ -1,0 +1,102 @@
+"""When a schedule's occurrences fall. Pure: no clock and no database."""
+
+from collections import deque
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import NamedTuple
+
+from scheduler import recurrence
+from scheduler.choices import ScheduleType
+
+TICK = timedelta(microseconds=1)
+BY_EXPRESSION = frozenset({ScheduleType.CRON, ScheduleType.CALENDAR})
+AFTER_LAST_RUN = frozenset({ScheduleType.INTERVAL, ScheduleType.FIXED_DELAY})
+BY_INTERVAL = AFTER_LAST_RUN | {ScheduleType.FIXED_RATE}
+UNITS = (("week", 604800), ("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+class Timing(NamedTuple):
+    type: str
+    expression: str
+    timezone: str
+    interval_seconds: float | None
+    run_at: datetime | None
+    start_at: datetime | None
+    end_at: datetime | None
+    stagger_offset: int
+    created_at: datetime
+
+    @property
+    def interval(self) -> timedelta:
+        return timedelta(seconds=self.interval_seconds or 0)
+
+    def next_after(self, moment: datetime, last: datetime | None = None) -> datetime | None:
+        """The first occurrence strictly after `moment`. `last` is the firing, or end, that an interval counts from."""
+        if self.type in BY_EXPRESSION:
+            if self.stagger_offset:
+                moment -= timedelta(seconds=self.stagger_offset)
+            if self.start_at and self.start_at > moment:
+                moment = self.start_at - TICK
+            found = recurrence.parse(self.expression, self.timezone).next_after(moment)
+        elif self.type in BY_INTERVAL:
+            found = self.next_on_grid(moment, last)
+        else:
+            ahead = self.run_at and self.run_at + timedelta(seconds=self.stagger_offset) > moment
+            found = self.run_at if ahead else None
+        if found is None or (self.end_at and found > self.end_at):
+            return None
+        return found + timedelta(seconds=self.stagger_offset) if self.stagger_offset else found
+
+    def next_on_grid(self, moment: datetime, last: datetime | None) -> datetime:
+        interval, offset = self.interval, timedelta(seconds=self.stagger_offset)
+        if self.type == ScheduleType.FIXED_RATE:
+            first = self.start_at or self.created_at + interval
+        elif last and not (self.start_at and self.start_at > last):
+            first = last + interval - offset  # the last run already carries the stagger
+        else:
+            first = (self.start_at or self.created_at) + interval
+        moment -= offset
+        return first if first > moment else first + interval * ((moment - first) // interval + 1)
+
+    def after(self, moment: datetime, last: datetime | None = None) -> Iterator[datetime]:
+        while found := self.next_after(moment, last):
+            yield (moment := found)
+
+    def starting_with(self, first: datetime) -> Iterator[datetime]:
+        yield first
+        yield from self.after(first, first)
+
+    def latest(self, first: datetime, until: datetime, count: int) -> list[datetime]:
+        """The last `count` occurrences from `first` to `until`, found without walking a long outage from its start."""
+        reach = timedelta(seconds=1)
+        while True:
+            whole = until - reach < first
+            candidates = self.starting_with(first) if whole else self.after(until - reach, first)
+            found = deque(takewhile(until.__ge__, candidates), maxlen=count)
+            if whole or len(found) == count:
+                return list(found)
+            reach *= 4
+
+    def shortest_gap(self, now: datetime) -> timedelta | None:
+        if self.type in BY_EXPRESSION:
+            return recurrence.parse(self.expression, self.timezone).shortest_gap(now)
+        return self.interval if self.type in BY_INTERVAL else None
+
+    def describe(self) -> str:
+        if self.type in BY_EXPRESSION:
+            return recurrence.parse(self.expression, self.timezone).describe()
+        if self.type == ScheduleType.FIXED_DELAY:
+            return f"{in_words(self.interval)} after each run ends"
+        if self.type in BY_INTERVAL:
+            every = f"Every {in_words(self.interval).removeprefix('1 ')}"
+            return f"{every}, at a fixed rate" if self.type == ScheduleType.FIXED_RATE else every
+        if self.run_at:
+            return f"Once, on {self.run_at.astimezone(recurrence.zone(self.timezone)):%Y-%m-%d at %H:%M}"
+        return "Only when started by hand"
+
+
+def in_words(span: timedelta) -> str:
+    seconds = span.total_seconds()
+    unit, size = next(((unit, size) for unit, size in UNITS if seconds >= size and seconds % size == 0), ("second", 1))
+    return f"{seconds / size:.10g} {unit}{'' if seconds == size else 's'}"

@@ -1,0 +1,42 @@
+import pytest
+from django.contrib.auth.models import Permission
+
+from scheduler import notifier, service
+
+
+@pytest.fixture
+def make_user(db, django_user_model):
+    def make(username, *permissions, **fields):
+        user = django_user_model.objects.create_user(username, password="password", **fields)
+        for permission in permissions:
+            app_label, codename = permission.split(".")
+            user.user_permissions.add(Permission.objects.get(content_type__app_label=app_label, codename=codename))
+        return user
+
+    return make
+
+
+@pytest.fixture
+def user(make_user):
+    return make_user("owner")
+
+
+@pytest.fixture
+def other_user(make_user):
+    return make_user("other")
+
+
+@pytest.fixture
+def make_schedule(db):
+    def make(task_type="sample.noop", **fields):
+        return service.create_schedule(**{"name": "Sample", "task_type": task_type} | fields)
+
+    return make
+
+
+@pytest.fixture
+def notices(monkeypatch):
+    """What owners are told, instead of its being delivered."""
+    told = []
+    monkeypatch.setattr(notifier, "plugged_in", told.extend)
+    return told
