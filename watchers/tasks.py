@@ -1,0 +1,37 @@
+"""The runs behind watchers. They share an event loop of their own, so no number of them delays other work."""
+
+from typing import Any
+
+from asgiref.sync import sync_to_async
+
+from scheduler import task
+from scheduler.context import Context
+from watchers import announcing, breaker, polling, triage
+
+OPTIONS: dict[str, Any] = {
+    "takes_context": True,
+    "internal": True,
+    "event_loop": "watchers",
+    "routine": True,
+    "alerts": False,
+    "announces": False,
+}
+PATIENT = {"max_attempts": 6, "defaults": {"retry_delay_seconds": 30}, "timeout_seconds": 120}
+
+
+@task(polling.TASK, max_attempts=1, timeout_seconds=300, on_finish=breaker.polls_finished, **OPTIONS)
+async def poll(context: Context) -> dict[str, Any] | None:
+    """Fetch a watcher's new events."""
+    return await polling.poll(context)
+
+
+@task(triage.TASK, on_finish=triage.runs_finished, **PATIENT, **OPTIONS)
+async def triage_events(context: Context, watcher_id: int) -> dict[str, Any] | None:
+    """Ask the model about the events that no rule decided."""
+    return await triage.ask_model(context, watcher_id)
+
+
+@task(announcing.TASK, **PATIENT, **OPTIONS)
+async def send_digest(context: Context, watcher_id: int, disposition: str) -> None:
+    """Send the events that were held back during a flood."""
+    await sync_to_async(announcing.send_held)(watcher_id, disposition)

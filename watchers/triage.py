@@ -1,0 +1,100 @@
+"""Giving each event its disposition: by the owner's rules, else by the model, else `notify`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from asgiref.sync import sync_to_async
+
+from scheduler import bulk, db, events, service
+from scheduler.choices import RunStatus
+from scheduler.context import Context
+from scheduler.models import Run
+from watchers import announcing, model_triage, rules
+from watchers.models import DecidedBy, Disposition, Watcher, WatcherEvent
+
+TASK = "watcher.triage"
+EVENTS_PER_QUESTION = 25
+
+Verdict = tuple[WatcherEvent, str, str, str]  # the event, its disposition, who decided, and why
+
+
+def begin(watcher: Watcher, found: Sequence[WatcherEvent]) -> None:
+    """Decide what needs no model, and leave the rest to a run. The watcher is locked."""
+    has_model = model_triage.is_available()
+    verdicts: list[Verdict] = []
+    for event in found:
+        if match := rules.decide(watcher.rules, event.fields):
+            verdicts.append((event, match[0], DecidedBy.RULE, match[1]))
+        elif not has_model:
+            verdicts.append(by_default(event, "No rule matched, and no model is configured."))
+    settle(watcher, verdicts)
+    if len(verdicts) < len(found):
+        ensure_run(watcher)
+
+
+async def ask_model(context: Context, watcher_id: int) -> dict[str, Any] | None:
+    if (question := await sync_to_async(prepare)(watcher_id)) is None:
+        return None
+    answer = await question.ask()
+    return {"triaged": await sync_to_async(store_answer)(context, question, answer)}
+
+
+def prepare(watcher_id: int) -> "model_triage.Question | None":
+    watcher = Watcher.objects.defer("watermark").filter(pk=watcher_id).first()
+    batch = list(pending(watcher)[:EVENTS_PER_QUESTION]) if watcher else []
+    return model_triage.Question(watcher, batch) if batch else None
+
+
+@db.atomic()
+def store_answer(context: Context, question: model_triage.Question, answer: model_triage.Answer) -> int:
+    if not (context.still_current() and (watcher := Watcher.objects.locked(question.watcher.pk))):
+        return 0
+    undecided = pending(watcher).in_bulk([event.pk for event in question.events])
+    chosen = {choice.event: choice for choice in answer.events if choice.event in undecided}
+    question.remember(watcher, answer, context.run_id)
+    verdicts = [(undecided[pk], c.disposition, DecidedBy.MODEL, c.reason) for pk, c in sorted(chosen.items())]
+    # In a flood, the notifications wait for the last answer, and make one digest.
+    flood = len(question.events) == EVENTS_PER_QUESTION and pending(watcher).count() > len(verdicts)
+    settle(watcher, verdicts, more_to_come=flood)
+    return len(chosen)
+
+
+def runs_finished(runs: list[Run]) -> None:
+    """Go on to the next events. If the model has been given up on, tell the owner rather than leave them unseen."""
+    for run in runs:
+        if not ((watcher := Watcher.objects.locked(run.task_input["watcher_id"])) and pending(watcher).exists()):
+            continue
+        if run.status == RunStatus.SUCCEEDED:
+            ensure_run(watcher)
+        else:
+            reason = f"The model did not triage it: {run.error[:300] or run.reason}"
+            settle(watcher, [by_default(event, reason) for event in pending(watcher).only("watcher")])
+
+
+def ensure_run(watcher: Watcher) -> None:
+    """One at a time for each watcher, so that its conversation stays in order."""
+    task = {"task_type": TASK, "owner_id": watcher.owner_id}
+    if not Run.objects.unfinished().filter(**task, task_input__watcher_id=watcher.pk).exists():
+        service.enqueue([task | {"task_input": {"watcher_id": watcher.pk}}])
+
+
+def pending(watcher: Watcher) -> Any:
+    return watcher.events.unhandled(Disposition.PENDING)
+
+
+def by_default(event: WatcherEvent, reason: str) -> Verdict:
+    return event, Disposition.NOTIFY, DecidedBy.DEFAULT, reason
+
+
+def settle(watcher: Watcher, verdicts: Sequence[Verdict], *, more_to_come: bool = False) -> None:
+    """Store the verdicts and act on them, in the caller's transaction, so that each is acted on once."""
+    decided, records = [], []
+    for event, disposition, decided_by, reason in verdicts:
+        event.disposition, event.decided_by, event.reason = str(disposition), str(decided_by), reason
+        decided.append(event)
+        data = {"watcher_id": watcher.pk, "event_id": event.pk, "disposition": event.disposition}
+        records.append(events.about(watcher, "watcher.event_triaged", **data))
+    if decided:
+        bulk.update_objects(decided, ["disposition", "decided_by", "reason"])
+        events.emit(records)
+        announcing.carry_out(watcher, more_to_come=more_to_come)

@@ -1,0 +1,78 @@
+"""The fields that callers may give a watcher, and their limits."""
+
+from typing import Annotated, Any
+
+import pydantic
+from django.core.exceptions import ValidationError
+
+from scheduler.actors import Actor
+from scheduler.models import Credential
+from scheduler.models.encrypted import UnreadableSecret
+from scheduler.service.fields import number
+from scheduler.validation import JsonObject, describe_problems, keyed_by_field, snake_case, text
+from watchers.conf import config
+from watchers.models import Watcher
+from watchers.providers import WatcherProvider, providers
+from watchers.rules import clean_rules
+
+TYPES: dict[str, Any] = {
+    "name": (text(200, 1), ...),
+    "provider": (Annotated[text(50, 1), pydantic.AfterValidator(lambda name: snake_case(name.lower()))], ...),
+    "config": (JsonObject, {}),
+    "credential": (Any, None),
+    "poll_interval_seconds": (number(int, ge=1, le=30 * 86400), 60),
+    "action_prompt": (text(4000), ""),
+    "rules": (Any, []),
+}
+Fields = pydantic.create_model("Fields", __config__={"extra": "forbid", "defer_build": True}, **TYPES)
+
+
+def apply(watcher: Watcher, given: dict[str, Any], actor: Actor) -> None:
+    """Check the given fields together with the watcher's others, and set them. None asks for the default."""
+    stored = {name: getattr(watcher, name) for name in TYPES} if watcher.pk else {}
+    try:
+        fields = dict(Fields.model_validate({k: v for k, v in (stored | given).items() if v not in (None, "")}))
+    except pydantic.ValidationError as error:
+        raise keyed_by_field(error) from None
+    if (provider := providers.get(fields["provider"])) is None:
+        raise ValidationError({"provider": f"Choose one of {', '.join(sorted(providers))}."})
+    floor, interval = config().MIN_POLL_INTERVAL_SECONDS, fields["poll_interval_seconds"]
+    if interval < floor and interval != stored.get("poll_interval_seconds") and not actor.is_administrator:
+        raise ValidationError({"poll_interval_seconds": f"Polls must be at least {floor} seconds apart."})
+    fields["config"] = clean_config(provider, fields["config"])
+    fields["credential"] = clean_credential(provider, fields["credential"], watcher)
+    fields["rules"] = clean_rules(fields["rules"], provider.details)
+    for name, value in fields.items():
+        setattr(watcher, name, value)
+
+
+def clean_config(provider: type[WatcherProvider], given: dict[str, Any]) -> dict[str, Any]:
+    try:
+        parsed = provider.config_model.model_validate(given)
+        provider.check_config(parsed)
+    except pydantic.ValidationError as error:
+        raise ValidationError({"config": describe_problems(error)}) from None
+    except ValidationError as error:
+        raise ValidationError({"config": error.messages}) from None
+    return parsed.model_dump(mode="json")
+
+
+def clean_credential(provider: type[WatcherProvider], given: Any, watcher: Watcher) -> Credential | None:
+    if given is None or provider.secret_model is None:
+        if given is not None or provider.secret_model is not None:
+            raise ValidationError(
+                {"credential": f"{provider.name} {'needs a' if given is None else 'takes no'} credential."}
+            )
+        return None
+    pk = str(getattr(given, "pk", given))
+    theirs = Credential.objects.filter(owner_id=watcher.owner_id)
+    if not (pk.isdecimal() and len(pk) < 19 and (credential := theirs.filter(pk=pk).first())):
+        raise ValidationError({"credential": "The watcher's owner has no such credential."})
+    try:
+        provider.secret_model.model_validate(credential.reveal())
+    except UnreadableSecret as error:
+        raise ValidationError({"credential": str(error)}) from None
+    except pydantic.ValidationError as error:
+        problems = " ".join(describe_problems(error))
+        raise ValidationError({"credential": f"Its secret doesn't suit {provider.name}. {problems}"}) from None
+    return credential
