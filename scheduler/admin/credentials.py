@@ -1,0 +1,64 @@
+import json
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils.decorators import method_decorator
+from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
+
+from scheduler import service
+from scheduler.admin.base import ServiceAdmin, actor_of
+from scheduler.admin.display import moment
+from scheduler.admin.forms import ServiceForm
+from scheduler.models import Credential
+
+
+class CredentialForm(ServiceForm):
+    secret = forms.CharField(
+        widget=forms.PasswordInput({"class": "vTextField", "autocomplete": "new-password"}),
+        help_text="A token, or a JSON object of named values. It is encrypted, and never shown again.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk and "secret" in self.fields:
+            self.fields["secret"].required = False
+            self.fields["secret"].help_text += " Leave it empty to keep the one that is stored."
+
+    def service_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in super().service_fields().items() if value or name != "secret"}
+
+    def clean_secret(self) -> Any:
+        secret = self.cleaned_data["secret"]
+        try:
+            return json.loads(secret) if secret.startswith("{") else secret
+        except (ValueError, RecursionError):
+            raise forms.ValidationError("It starts like a JSON object, but isn't one.") from None
+
+
+@admin.register(Credential)
+class CredentialAdmin(ServiceAdmin):
+    create = staticmethod(service.create_credential)
+    update = staticmethod(service.update_credential)
+    delete = staticmethod(service.delete_credential)
+    form = CredentialForm
+    list_display = ("name", "kind", "owner_name", "changed")
+    search_fields = ("name", "kind")
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return super().has_change_permission(request, obj) and (obj is None or actor_of(request).owns(obj))
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return ("name", "kind", "secret" if self.has_change_permission(request, obj) else "owner_name")
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return ("owner_name",)
+
+    @method_decorator([sensitive_post_parameters("secret"), sensitive_variables()])
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return super().changeform_view(request, *args, **kwargs)
+
+    @admin.display(ordering="updated_at")
+    def changed(self, credential: Credential) -> str:
+        return moment(credential.updated_at)

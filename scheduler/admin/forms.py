@@ -1,0 +1,47 @@
+"""Forms that hand their data to the service, and show what it objects to."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
+
+from scheduler.actors import Actor
+
+OBJECTIONS = (ValidationError, PermissionDenied)
+
+
+def objection(error: Exception) -> str:
+    return " ".join(error.messages) if isinstance(error, ValidationError) else str(error) or "You may not do that."
+
+
+def show_on(form: forms.BaseForm, error: Exception) -> None:
+    """Put each message beside its field, or above the form if it has no such field on view."""
+    if not hasattr(error, "error_dict"):
+        return form.add_error(None, objection(error))
+    for name, texts in error.message_dict.items():  # type: ignore[attr-defined]
+        if name in form.fields and not form[name].is_hidden:
+            form.add_error(name, texts)
+        else:
+            prefix = "" if name in (NON_FIELD_ERRORS, "version", "status") else f"{name}: "
+            form.add_error(None, [prefix + text for text in texts])
+    return None
+
+
+class ServiceForm(forms.ModelForm):
+    """It is valid once the service has accepted it. It never touches its instance, or the database, itself."""
+
+    actor: Actor
+    submit: Callable[["ServiceForm"], Any]
+
+    def service_fields(self) -> dict[str, Any]:
+        """What the service is given: everything for a new object, and what was changed for an old one."""
+        names = self.changed_data if self.instance.pk else self.cleaned_data
+        return {name: self.cleaned_data[name] for name in names}
+
+    def _post_clean(self) -> None:
+        if not self.errors:
+            try:
+                self.instance = self.submit(self) or self.instance
+            except OBJECTIONS as error:
+                show_on(self, error)
