@@ -1,0 +1,104 @@
+"""Views that take their authentication and throttling from the host's DRF settings, and nothing else."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.utils.cache import add_never_cache_headers
+from rest_framework.generics import GenericAPIView
+from rest_framework.metadata import SimpleMetadata
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.parsers import FormParser, MultiPartParser
+from rest_framework.permissions import BasePermission
+from rest_framework.renderers import JSONRenderer
+from rest_framework.response import Response
+from rest_framework.views import APIView
+from rest_framework.viewsets import ViewSetMixin
+
+from scheduler.actors import Actor
+from scheduler.api import errors, parsing
+from scheduler.api.filtering import FilterBackend
+from scheduler.api.inspection import AutoSchema
+from scheduler.api.paging import Paging
+
+
+class IsActiveUser(BasePermission):
+    def has_permission(self, request: Any, view: Any) -> bool:
+        return request.user is not None and Actor(request.user).is_active
+
+
+class Metadata(SimpleMetadata):
+    def determine_actions(self, request: Any, view: Any) -> dict[str, Any]:
+        return {}  # the OpenAPI schema says it better
+
+
+class View(APIView):
+    permission_classes = [IsActiveUser]
+    renderer_classes = [JSONRenderer]
+    parser_classes = [parsing.JSONParser, FormParser, MultiPartParser]
+    content_negotiation_class = DefaultContentNegotiation  # type: ignore[assignment]
+    metadata_class = Metadata
+    versioning_class = None
+    schema = AutoSchema()
+
+    @cached_property
+    def actor(self) -> Actor:
+        if self.request.user is None:  # to the service, no user means trusted code
+            self.permission_denied(self.request)
+        return Actor(self.request.user, source="api")
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        parsing.check(dict(request.query_params.lists()))
+
+    def get_exception_handler(self) -> Any:
+        return errors.respond
+
+    def finalize_response(self, request: Any, response: Any, *args: Any, **kwargs: Any) -> Any:
+        if not response.has_header("Cache-Control"):
+            add_never_cache_headers(response)  # a site-wide cache must not hand one user's answer to another
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    def given(self, shape: Any, data: Any = None) -> dict[str, Any]:
+        """The body's values for the serializer's writable fields, as they came, for the service to validate.
+
+        Read-only fields are dropped, so that an answer can be edited and sent back. Any other name is refused.
+        """
+        data = parsing.plain(self.request.data) if data is None else data
+        if not isinstance(data, Mapping):
+            raise ValidationError({NON_FIELD_ERRORS: "Give an object of fields."})
+        fields = (shape() if isinstance(shape, type) else shape).fields
+        if unknown := [name for name in data if name not in fields]:
+            raise ValidationError(dict.fromkeys(unknown[:20], "Unknown name."))
+        return {name: value for name, value in data.items() if not fields[name].read_only}
+
+    def validated(self, shape: Any, data: Any = None) -> dict[str, Any]:
+        """Like `given`, but the serializer validates and converts the values."""
+        serializer = shape(data=self.given(shape, data), context={"request": self.request, "view": self})
+        serializer.is_valid(raise_exception=True)
+        return serializer.validated_data
+
+
+class ViewSet(ViewSetMixin, View, GenericAPIView):
+    """Shows the rows of `queryset` that are `visible_to` the user, so another user's object is a 404."""
+
+    pagination_class = Paging
+    filter_backends = [FilterBackend]
+    lookup_value_regex = "[0-9]{1,18}"
+    ordering: Any = "-id"  # of its pages; keep it unique, or nearly
+
+    def get_queryset(self) -> Any:
+        rows: Any = super().get_queryset()
+        return rows.none() if getattr(self, "swagger_fake_view", False) else rows.visible_to(self.actor)
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return queryset if self.detail else super().filter_queryset(queryset)
+
+    def answer(self, instance: Any, shape: Any = None, status: int = 200, **options: Any) -> Response:
+        shape = shape or self.get_serializer_class()
+        return Response(shape(instance, context=self.get_serializer_context(), **options).data, status)
+
+    def page(self, rows: Any, shape: Any = None) -> Response:
+        """One page of any queryset."""
+        return self.get_paginated_response(self.answer(self.paginate_queryset(rows), shape, many=True).data)

@@ -1,0 +1,77 @@
+"""Filters that read input as people type it, and never tell whether someone else's row exists."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.utils import timezone
+from django_filters import rest_framework as filters
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema_field
+
+from scheduler.validation import instant, snake_case
+
+
+@extend_schema_field(OpenApiTypes.INT)
+class IdFilter(filters.Filter):
+    field_class = forms.IntegerField
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, min_value=0, max_value=2**63 - 1, **options)
+
+
+class MomentInput(forms.DateTimeField):
+    def to_python(self, value: Any) -> Any:
+        if value and "T" in value:
+            value = value.strip().replace(" ", "+")  # an offset's plus sign, unescaped, arrives as a space
+        try:
+            moment = super().to_python(value)
+            return moment and instant(moment, timezone.get_current_timezone(), "moment")
+        except OverflowError:
+            raise ValidationError(self.error_messages["invalid"]) from None
+        except ValidationError as error:
+            raise ValidationError(error.messages) from None
+
+
+class MomentFilter(filters.DateTimeFilter):
+    field_class = MomentInput
+
+
+class Words(forms.SelectMultiple):
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[str]:
+        words = ",".join(super().value_from_datadict(data, files, name) or ()).split(",")
+        return [snake_case(word) for word in words if word.strip()]
+
+
+class OneOfFilter(filters.MultipleChoiceFilter):
+    """`?status=failed,missed`, or the parameter repeated."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, widget=Words, **options)
+
+    def filter(self, qs: Any, value: Any) -> Any:
+        return qs.filter(**{f"{self.field_name}__in": sorted(set(value))}) if value else qs
+
+
+class FilterSet(filters.FilterSet):
+    @classmethod
+    def filter_for_lookup(cls, field: Any, lookup_type: str) -> Any:
+        if isinstance(field, models.ForeignKey | models.IntegerField):
+            return IdFilter, {}
+        if isinstance(field, models.DateTimeField) and lookup_type != "isnull":
+            return MomentFilter, {}
+        if field.choices:
+            return OneOfFilter, {"choices": field.choices}
+        return super().filter_for_lookup(field, lookup_type)
+
+    @classmethod
+    def apply(cls, rows: Any, request: Any) -> Any:
+        chosen = cls(request.query_params, rows, request=request)
+        if not chosen.is_valid():
+            raise ValidationError(chosen.errors.as_data())
+        return chosen.qs
+
+
+class FilterBackend(filters.DjangoFilterBackend):
+    filterset_base = FilterSet

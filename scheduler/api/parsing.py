@@ -1,0 +1,83 @@
+"""Reading a request within limits. A refusal names the field that broke them."""
+
+import json
+import math
+import re
+from collections import Counter
+from typing import Any, NoReturn
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.http import QueryDict
+from rest_framework.exceptions import ParseError
+from rest_framework.parsers import BaseParser
+
+from scheduler.validation import walk
+
+MAX_BYTES = 2 * 1024 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+TOO_DEEP = f"Nested more than {MAX_DEPTH} levels deep."
+
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+TOKEN = re.compile(r'"(?P<text>(?:[^"\\]++|\\.)*+)"?(?P<colon>\s*+:)?|(?P<open>[\[{]++)|(?P<close>[\]}]++)', re.DOTALL)
+
+
+class JSONParser(BaseParser):
+    media_type = "application/json"
+
+    def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
+        body = stream.read(MAX_BYTES + 1)
+        if len(body) > MAX_BYTES:
+            refuse(bulkiest_field(body), f"The request is larger than {MAX_BYTES // 1024**2} MiB.")
+        try:
+            return check(json.loads(body))
+        except RecursionError:
+            refuse(bulkiest_field(body), TOO_DEEP)
+        except ValueError as error:
+            raise ParseError(f"The body is not JSON: {error}") from None
+
+
+def check(data: Any) -> Any:
+    for count, (path, value) in enumerate(walk(data)):
+        if count >= MAX_VALUES:
+            cause = f"The request holds more than {MAX_VALUES:,} values."
+        elif len(path) > MAX_DEPTH:
+            cause = TOO_DEEP
+        elif isinstance(value, float) and not math.isfinite(value):
+            cause = "NaN and Infinity are not allowed."
+        elif any(isinstance(text, str) and UNSTORABLE.search(text) for text in (path[-1], value)):
+            cause = "NUL characters and lone surrogates are not allowed."
+        else:
+            continue
+        refuse(next((part for part in path if isinstance(part, str)), ""), cause)
+    return data
+
+
+def plain(data: Any) -> Any:
+    """A form's fields as JSON would give them."""
+    if not isinstance(data, QueryDict):
+        return data
+    fields = {name: values[0] if len(values) == 1 else values for name, values in data.lists()}
+    fields.pop("csrfmiddlewaretoken", None)
+    return check(fields)
+
+
+def bulkiest_field(body: bytes) -> str:
+    """The outermost field that is nested too deeply, or else takes most room, in JSON that can't be parsed."""
+    text = body.decode(errors="replace")
+    outermost = 2 if text.lstrip().startswith("[") else 1
+    sizes: Counter[str] = Counter()
+    field, depth, position = "", 0, 0
+    for _, token in zip(range(MAX_VALUES), TOKEN.finditer(text), strict=False):
+        depth += len(token["open"] or "") - len(token["close"] or "")
+        if depth > MAX_DEPTH:
+            return field
+        if token["colon"] and depth == outermost:
+            sizes[field] += token.start() - position
+            field, position = token["text"], token.start()
+    sizes[field] += len(text) - position
+    return sizes.most_common(1)[0][0]
+
+
+def refuse(field: str, cause: str) -> NoReturn:
+    raise ValidationError({UNSTORABLE.sub("\ufffd", field[:100]) or NON_FIELD_ERRORS: cause})

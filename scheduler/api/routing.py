@@ -1,0 +1,19 @@
+from typing import Any
+
+from rest_framework.routers import SimpleRouter
+
+
+class Router(SimpleRouter):
+    """Has no root view, so several apps' URLs can share a prefix. An action `run_now` is at `run-now/`."""
+
+    def get_routes(self, viewset: Any) -> list[Any]:
+        routes = []
+        for route in super().get_routes(viewset):
+            head, slash, action = route.url.rpartition("/")
+            name, brace, tail = action.partition("{")
+            if "_" in name and name.isidentifier():
+                routes.append(route._replace(url=head + slash + name.replace("_", "-") + brace + tail))
+                # Python's spelling works too, unlisted.
+                route = route._replace(name=f"{route.name}-alias", initkwargs=route.initkwargs | {"schema": None})
+            routes.append(route)
+        return routes
