@@ -69,12 +69,33 @@ class Command(Section):
     program: list[str] = []
     management_command: list[str] = []
     allow_arguments: bool = False
+    description: str = ""  # tells an agent what it is for
+    trusted_output: bool = False  # it prints nothing that an outsider wrote
 
     @pydantic.model_validator(mode="after")
     def names_one_thing(self) -> "Command":
         if bool(self.program) == bool(self.management_command):
             raise ValueError("Give either program or management_command")
         return self
+
+
+class LanguageModel(Section):
+    """Also given as "openai:NAME" or "anthropic:NAME", with the key in the vendor's usual environment variable."""
+
+    name: Annotated[str, Field(min_length=1)]
+    provider: Literal["openai", "anthropic"] = "openai"  # "openai" is any compatible server
+    base_url: Annotated[str, Field(pattern=r"^https?://[^@]+$")] | None = None
+    api_key: SecretStr | None = None
+    timeout_seconds: PositiveFloat = 300  # for each request
+    settings: dict[str, Any] = {}  # such as temperature and max_tokens
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def from_short_form(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            provider, _, name = value.strip().partition(":")
+            return {"provider": provider, "name": name}
+        return value
 
 
 class SchedulerSettings(Section):
@@ -84,6 +105,12 @@ class SchedulerSettings(Section):
     COMMANDS: dict[str, Command] = {}
     ALLOWED_PRIVATE_HOSTS: list[str] = []
     ENCRYPTION_KEYS: list[Annotated[SecretStr, Field(min_length=32)]] = []
+
+    MODEL: LanguageModel | None = None
+    AGENT: ImportString[Callable[[Any], Any]] | None = None
+    AGENT_TOOLS: list[ImportString[Callable[..., Any]]] = []
+    AGENT_MAX_STEPS: PositiveInt = 25
+    AGENT_MAX_DELEGATIONS: PositiveInt = 9
 
     CONCURRENCY: PositiveInt = 4
     ASYNC_CONCURRENCY: PositiveInt = 500

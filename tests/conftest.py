@@ -2,6 +2,7 @@ import pytest
 from django.contrib.auth.models import Permission
 
 from scheduler import notifier, service
+from tests.support.model_server import ModelServer
 
 
 @pytest.fixture
@@ -40,3 +41,11 @@ def notices(monkeypatch):
     told = []
     monkeypatch.setattr(notifier, "plugged_in", told.extend)
     return told
+
+
+@pytest.fixture
+def model(settings):
+    """A scripted language model, set as the operator's."""
+    with ModelServer() as server:
+        settings.SCHEDULER = settings.SCHEDULER | {"MODEL": server.setting}
+        yield server

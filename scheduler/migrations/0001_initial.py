@@ -63,27 +63,6 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Conversation",
-            fields=[
-                ("id", models.BigAutoField(primary_key=True, serialize=False)),
-                ("title", models.CharField(blank=True, max_length=200)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                (
-                    "owner",
-                    scheduler.models.base.OwnerField(
-                        db_constraint=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to=settings.AUTH_USER_MODEL,
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
-                "base_manager_name": "objects",
-            },
-        ),
-        migrations.CreateModel(
             name="Credential",
             fields=[
                 ("id", models.BigAutoField(primary_key=True, serialize=False)),
@@ -286,6 +265,79 @@ class Migration(migrations.Migration):
                         null=True,
                         on_delete=django.db.models.deletion.DO_NOTHING,
                         related_name="descendants",
+                        to="scheduler.run",
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
+            name="Conversation",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                ("title", models.CharField(blank=True, max_length=200)),
+                (
+                    "hidden",
+                    models.BooleanField(default=False, help_text="Background work: it is not among its owner's chats."),
+                ),
+                (
+                    "max_messages",
+                    models.PositiveIntegerField(blank=True, help_text="Older messages are deleted.", null=True),
+                ),
+                (
+                    "read_untrusted_text",
+                    models.BooleanField(default=False, help_text="Text from an outside source has entered it."),
+                ),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("updated_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "owner",
+                    scheduler.models.base.OwnerField(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "parent",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="subagents",
+                        to="scheduler.conversation",
+                    ),
+                ),
+                (
+                    "active_run",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="scheduler.run",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="conversations",
                         to="scheduler.run",
                     ),
                 ),
@@ -598,6 +650,101 @@ class Migration(migrations.Migration):
                 "default_permissions": ("view",),
                 "base_manager_name": "objects",
             },
+        ),
+        migrations.CreateModel(
+            name="Message",
+            fields=[
+                ("id", models.BigAutoField(primary_key=True, serialize=False)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("user", "User"),
+                            ("assistant", "Assistant"),
+                            ("tool", "Tool"),
+                            ("task", "Task"),
+                            ("report", "Report"),
+                            ("escalation", "Escalation"),
+                            ("error", "Error"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("text", models.TextField(blank=True)),
+                ("tool", models.CharField(blank=True, max_length=64)),
+                ("arguments", models.JSONField(blank=True, null=True)),
+                ("untrusted", models.BooleanField(default=False, help_text="It comes from an outside source.")),
+                ("delivered", models.BooleanField(default=False, help_text="It sent the owner a notification.")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "entered_at",
+                    models.DateTimeField(
+                        help_text="When it joined the history; empty while it awaits a turn.", null=True
+                    ),
+                ),
+                (
+                    "conversation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="messages",
+                        to="scheduler.conversation",
+                    ),
+                ),
+                (
+                    "owning_run",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="messages",
+                        to="scheduler.run",
+                    ),
+                ),
+                (
+                    "run",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="scheduler.run",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+                "abstract": False,
+                "default_permissions": (),
+                "base_manager_name": "objects",
+                "indexes": [
+                    models.Index(fields=["conversation", "entered_at", "id"], name="message_history"),
+                    scheduler.models.base.SparseIndex(
+                        fields=["owning_run"], name="message_owning_run", only=models.Q(("owning_run__isnull", False))
+                    ),
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=scheduler.models.base.SparseIndex(
+                fields=["owner", "updated_at"], name="conversation_owner", only=models.Q(("owner__isnull", False))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=scheduler.models.base.SparseIndex(
+                fields=["run"], name="conversation_run", only=models.Q(("run__isnull", False))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="conversation",
+            index=scheduler.models.base.SparseIndex(
+                fields=["parent"], name="conversation_parent", only=models.Q(("parent__isnull", False))
+            ),
         ),
         migrations.AddIndex(
             model_name="schedule",

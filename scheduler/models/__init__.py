@@ -1,4 +1,4 @@
-from scheduler.models.conversation import Conversation
+from scheduler.models.conversation import Conversation, Message
 from scheduler.models.credential import Credential
 from scheduler.models.event import Event, EventBatch
 from scheduler.models.operations import Hold, Mutex, Worker
@@ -12,6 +12,7 @@ __all__ = [
     "Event",
     "EventBatch",
     "Hold",
+    "Message",
     "Mutex",
     "Run",
     "Schedule",

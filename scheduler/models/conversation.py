@@ -1,15 +1,75 @@
 from django.db import models
 from django.utils import timezone
 
-from scheduler.models.base import Model, OwnerField, PrivateQuerySet
+from scheduler.models.base import Model, OwnerField, PrimaryQuerySet, PrivateQuerySet, index_when_set, loose_link
+
+
+class ConversationQuerySet(PrivateQuerySet["Conversation"]):
+    def chats(self) -> "ConversationQuerySet":
+        """Those that their owner can write in."""
+        return self.filter(hidden=False)
 
 
 class Conversation(Model):
-    owner = OwnerField()
-    title = models.CharField(max_length=200, blank=True)
-    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    """A transcript, and a model's memory. Change it through `scheduler.agent.conversations`."""
 
-    objects = PrivateQuerySet.as_manager()
+    owner = OwnerField(null=True, blank=True, db_index=False)
+    title = models.CharField(max_length=200, blank=True)
+    hidden = models.BooleanField(default=False, help_text="Background work: it is not among its owner's chats.")
+    max_messages = models.PositiveIntegerField(null=True, blank=True, help_text="Older messages are deleted.")
+    # Never cleared: a reply can repeat what the text said long after the text itself has left the history.
+    read_untrusted_text = models.BooleanField(default=False, help_text="Text from an outside source has entered it.")
+    parent = loose_link("self", "subagents")  # where a subagent reports to
+    run = loose_link("scheduler.Run", "conversations")  # the run that started it
+    active_run = loose_link("scheduler.Run", "+")  # it has the turn for as long as it is running
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    updated_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = ConversationQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        indexes = [
+            index_when_set("conversation_owner", "owner", "updated_at"),
+            index_when_set("conversation_run", "run"),
+            index_when_set("conversation_parent", "parent"),
+        ]
 
     def __str__(self) -> str:
         return self.title or f"Conversation {self.pk}"
+
+
+class Role(models.TextChoices):
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"  # one call, with its answer
+    TASK = "task"  # what a schedule, or the agent above, asks for
+    REPORT = "report"  # what a command or a subagent came back with
+    ESCALATION = "escalation"
+    ERROR = "error"  # a run that failed or was cancelled
+
+
+class Message(Model):
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="messages")
+    role = models.CharField(max_length=10, choices=Role)
+    text = models.TextField(blank=True)
+    tool = models.CharField(max_length=64, blank=True)
+    arguments = models.JSONField(null=True, blank=True)
+    untrusted = models.BooleanField(default=False, help_text="It comes from an outside source.")
+    delivered = models.BooleanField(default=False, help_text="It sent the owner a notification.")
+    run = loose_link("scheduler.Run", "+")  # the turn or command that it belongs to
+    owning_run = loose_link("scheduler.Run", "messages")  # the firing, or the user's message, that all that is for
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    entered_at = models.DateTimeField(null=True, help_text="When it joined the history; empty while it awaits a turn.")
+
+    objects = PrimaryQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        default_permissions = ()
+        ordering = ["id"]
+        indexes = [
+            models.Index(name="message_history", fields=["conversation", "entered_at", "id"]),
+            index_when_set("message_owning_run", "owning_run"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Message {self.pk}"
