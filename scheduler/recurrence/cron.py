@@ -11,7 +11,7 @@ from scheduler.recurrence.clock import DAY, InGap
 from scheduler.recurrence.cron_fields import HOUR, MINUTE, MONTH, MONTHDAY, either_day, numbers, split, weekdays
 from scheduler.recurrence.days import DayFilter, first_day
 from scheduler.recurrence.grid import Grid
-from scheduler.recurrence.limits import Budget, invalid
+from scheduler.recurrence.limits import Budget, NeverFires
 from scheduler.recurrence.masks import closest, members, spread
 
 _GRID = Grid()
@@ -68,5 +68,5 @@ def _dates(monthday: str, month: str, weekday: str) -> DayFilter:
     either = either_day(monthday, weekday)
     dates = DayFilter(numbers(MONTH, month), numbers(MONTHDAY, monthday), weekdays(weekday), either=either)
     if not dates.is_possible():
-        raise invalid("It can never fire: no date has that day in that month.")
+        raise NeverFires("no date has that day in that month")
     return dates

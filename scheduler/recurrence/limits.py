@@ -17,6 +17,11 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else f"{text[:60]}…")
 
 
+class NeverFires(ValidationError):
+    def __init__(self, cause: str) -> None:
+        super().__init__({"expression": f"It can never fire: {cause}."})
+
+
 class OverBudget(ValidationError):
     def __init__(self) -> None:
         super().__init__({"expression": "The search for its next run was given up: it never fires, or is too complex."})

@@ -15,7 +15,7 @@ from scheduler.recurrence.clock import DAY, InGap
 from scheduler.recurrence.contents import Contents
 from scheduler.recurrence.exclusions import Exclusions
 from scheduler.recurrence.grid import Day
-from scheduler.recurrence.limits import MAX_STEPS, Budget, invalid
+from scheduler.recurrence.limits import MAX_STEPS, Budget, NeverFires
 from scheduler.recurrence.lines import read_lines
 from scheduler.recurrence.rule import END_OF_TIME, Rule
 
@@ -36,7 +36,7 @@ class RuleSet(Recurrence):
         self._dates = list(self._not_excluded(iter(contents.dates), budget)) if contents.dates else []
         self._rules = [rule for rule in contents.rules if self._ever_fires(rule, budget)]
         if not self._rules and not self._dates:
-            raise invalid(f"It can never fire: {self._why_never()}.")
+            raise NeverFires(self._why_never())
 
     def describe(self) -> str:
         return wording.of_set(self._set)

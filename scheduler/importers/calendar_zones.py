@@ -1,0 +1,59 @@
+"""The IANA zones behind a calendar's TZIDs."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
+
+from scheduler.importers.entry import Refused
+from scheduler.recurrence.zones import windows_zone, zone
+
+
+class CalendarZones:
+    def __init__(self, calendar: Any, default: str) -> None:
+        self._definitions = {str(part.get("TZID", "")).strip(): part for part in calendar.walk("VTIMEZONE")}
+        self._found: dict[str, ZoneInfo | None] = {}
+        self._default, self._own = default, str(calendar.get("X-WR-TIMEZONE", "")).strip()
+        self._guessed: set[str] = set()
+
+    def find(self, tzid: str | None, notes: list[str]) -> ZoneInfo:
+        """Without a TZID, the calendar's own zone or else the default."""
+        tzid = (tzid or self._own or self._default).strip()
+        if tzid not in self._found:
+            self._found[tzid] = _by_name(tzid) or self._by_rules(tzid)
+        if not (found := self._found[tzid]):
+            raise Refused(f"Its time zone {tzid!r} is not an IANA or Windows name, and none follows the same rules.")
+        note = f"Its time zone {tzid!r} is taken to be {found.key}, which follows the same rules."
+        if tzid in self._guessed and note not in notes:
+            notes.append(note)
+        return found
+
+    def _by_rules(self, tzid: str) -> ZoneInfo | None:
+        """Outlook names zones "(UTC+01:00) Amsterdam, Berlin" or "Customized Time Zone", but spells out their rules."""
+        noon = datetime(timezone.now().year, 1, 1, 12)
+        days = [noon + timedelta(days=n) for n in range(2 * 366)]
+        try:
+            defined = self._definitions[tzid].to_tz(lookup_tzid=False)
+            offsets = [day.replace(tzinfo=defined).utcoffset() for day in days]
+        except (KeyError, ValueError):
+            return None
+        self._guessed.add(tzid)
+        keys = [self._default, *WINDOWS_TO_OLSON.values()]
+        keys.sort(key=lambda key: key.rpartition("/")[2].replace("_", " ") not in tzid or "/" not in key)
+        for candidate in filter(None, map(_by_name, keys)):
+            if all(candidate.utcoffset(day) == offset for day, offset in zip(days, offsets, strict=True)):
+                return candidate
+        return None
+
+
+def _by_name(tzid: str) -> ZoneInfo | None:
+    # Some programs put their own name first: /mozilla.org/20070129_1/Europe/Berlin.
+    parts = tzid.split("/")[-4:]
+    for start in range(len(parts)):
+        with suppress(ValidationError):
+            return zone("/".join(parts[start:]))
+    return windows_zone(tzid)

@@ -1,0 +1,122 @@
+import sys
+from argparse import ArgumentParser
+from datetime import time
+from pathlib import Path
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.management.base import BaseCommand, CommandError
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.utils import timezone
+
+from scheduler import recurrence
+from scheduler.conf import config
+from scheduler.importers import celery_beat, crontab
+from scheduler.importers.entry import Entry, Outcome, UnreadableSource
+from scheduler.importers.loading import BATCH, load
+from scheduler.importers.report import report
+from scheduler.registry import task_types
+
+MAX_FILE_BYTES = 100 * 2**20
+REMINDER = "reminder.show"
+
+
+class Command(BaseCommand):
+    help = "Import schedules, paused, from django-celery-beat's tables, a crontab or an iCalendar file."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = parser.add_argument
+        add("source", choices=["celery-beat", "crontab", "ical"])
+        add("file", nargs="?", help="The crontab or calendar, or - for standard input.")
+        add("--dry-run", action="store_true", help="Show what would happen, and change nothing.")
+        add("--skip-refused", action="store_true", help="Import the rest even if some entries cannot be.")
+        add("--resume", action="store_true", help="Switch the schedules on. Stop the old scheduler first.")
+        add("--owner", help="The username of whoever owns the schedules.")
+        add("--timezone", help="crontab, ical: the zone of times that name none. Default: TIME_ZONE.")
+        add(
+            "--database", default=DEFAULT_DB_ALIAS, choices=list(connections), help="celery-beat: where its tables are."
+        )
+        add("--system", action="store_true", help="crontab: a user comes before each command, as in /etc/crontab.")
+        add("--task-type", default=REMINDER, help="ical: the task to run, which is given label and message.")
+        add("--all-day-at", default="00:00", metavar="HH:MM", help="ical: when all-day events run.")
+
+    def handle(self, **options: Any) -> None:
+        owner = self.find_owner(options["owner"]) if options["owner"] else None
+        try:
+            entries = self.read(**options)
+        except UnreadableSource as error:
+            raise CommandError(error) from None
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from None
+        if not entries:
+            self.stdout.write("There is nothing to import.")
+            return
+
+        def progress(done: int) -> None:
+            if len(entries) > BATCH and options["verbosity"]:
+                self.stderr.write(f"{done:,} of {len(entries):,} entries", style_func=str)
+
+        chosen = {name: options[name] for name in ("source", "dry_run", "skip_refused", "resume")}
+        kept = load(entries, owner=owner, progress=progress, **chosen)
+        for line in report(entries):
+            self.stdout.write(line)
+        self.conclude(entries, kept, **chosen)
+
+    def conclude(self, entries: list[Entry], kept: bool, source: str, **options: bool) -> None:
+        outcomes = {entry.outcome for entry in entries}
+        if Outcome.REFUSED in outcomes and not options["skip_refused"]:
+            raise CommandError("Nothing was imported. Fix what was refused, or leave it out with --skip-refused.")
+        if Outcome.CREATED in outcomes and source != "ical":
+            limit = config().DEFAULTS.timeout_seconds
+            self.stdout.write(f"A run is stopped after {limit:g} s by default. Raise timeout_seconds on longer jobs.")
+        if not kept:
+            self.stdout.write("This was a dry run: nothing was changed.")
+        elif Outcome.CREATED in outcomes and not options["resume"]:
+            self.stdout.write("New schedules are paused. Once nothing else runs them, repeat this with --resume.")
+
+    def read(self, source: str, file: str | None, **options: Any) -> list[Entry]:
+        if source == "celery-beat":
+            if file:
+                raise CommandError("celery-beat takes no file. Name its database with --database.")
+            return celery_beat.read(options["database"])
+        if not file:
+            raise CommandError(f"Name the {source} file, or give - for standard input.")
+        zone = recurrence.zone(options["timezone"] or timezone.get_default_timezone_name()).key
+        if source == "crontab":
+            in_etc = Path(file) == Path("/etc/crontab") or Path(file).parent.name == "cron.d"
+            return crontab.read(self.text_of(file), timezone=zone, system=options["system"] or in_etc)
+        return self.read_calendar(file, zone, **options)
+
+    def read_calendar(self, file: str, zone: str, task_type: str, all_day_at: str, **options: Any) -> list[Entry]:
+        from scheduler.importers import ical
+
+        if task_type not in task_types:
+            raise CommandError(f"There is no task type {task_type!r}. Choose one with --task-type.")
+        if task_type == REMINDER and not options["owner"]:
+            raise CommandError("Say who is to be reminded, with --owner.")
+        try:
+            at = time.fromisoformat(all_day_at.zfill(5))
+        except ValueError:
+            raise CommandError(f"--all-day-at takes a time such as 09:00, not {all_day_at!r}.") from None
+        return ical.read(self.text_of(file), timezone=zone, task_type=task_type, all_day_at=at)
+
+    def text_of(self, file: str) -> str:
+        try:
+            with open(sys.stdin.fileno() if file == "-" else file, encoding="utf-8-sig", closefd=file != "-") as stream:
+                text = stream.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise CommandError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+        if "\0" in text:
+            raise CommandError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+        if len(text) > MAX_FILE_BYTES:
+            raise CommandError(f"{file} is larger than {MAX_FILE_BYTES // 2**20} MiB.")
+        return text
+
+    def find_owner(self, username: str) -> Any:
+        try:
+            return get_user_model()._default_manager.get_by_natural_key(username.strip())
+        except ObjectDoesNotExist:
+            raise CommandError(f"There is no user {username!r}.") from None
