@@ -44,7 +44,8 @@ def read(text: str, *, timezone: str, task_type: str, all_day_at: time = time())
 
 
 def _calendars(text: str) -> list[Any]:
-    text = text.strip()
+    # Spaces at the end of a line are content only where the next line continues it.
+    text = re.sub(r"(?<![ \t])[ \t]++(?=\n(?![ \t]))", "", text.strip())
     if not text.upper().startswith("BEGIN:VCALENDAR"):
         raise UnreadableSource("It is not an iCalendar file: it does not start with BEGIN:VCALENDAR.")
     if not text.upper().endswith("END:VCALENDAR"):

@@ -58,6 +58,13 @@ class Parts(NamedTuple):
         """Whether it has no BY part."""
         return not (self.names_days or self.bysecond or self.byminute or self.byhour or self.byweekno or self.bymonth)
 
+    @property
+    def is_sure_to_match(self) -> bool:
+        """Whether it takes no search to show that it fires."""
+        narrowed = self.bymonth or self.bymonthday or self.byyearday or self.byweekno or self.bysetpos
+        common_days = all(abs(which) <= 4 for _, which in self.byday)
+        return self.is_plain or (self.freq >= WEEKLY and self.interval <= 100 and common_days and not narrowed)
+
 
 @lru_cache(maxsize=1024)
 def read_parts(text: str) -> Parts:

@@ -42,7 +42,7 @@ class RuleSet(Recurrence):
         return wording.of_set(self._set)
 
     def _ever_fires(self, rule: Rule, budget: Budget) -> bool:
-        if rule.parts.is_plain and rule.until is None and not self._excludes_walls and not self._set.exdates:
+        if rule.parts.is_sure_to_match and rule.until is None and not self._excludes_walls and not self._set.exdates:
             return True
         return bool(rule.possible_times and next(self._instants_of(rule, rule.start - 2 * DAY, budget), None))
 

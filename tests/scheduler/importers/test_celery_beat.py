@@ -16,6 +16,7 @@ TASKS = "django_celery_beat_periodictask"
 DIFFERENT = {
     "in the gap": "when the clocks change",
     "in the repeated hour": "as soon as its start time came",
+    "hourly through the gap": "as soon as its start time came",
     "through the repeated hour": "when the clocks change",
     "starts later": "as soon as its start time came",
     "overdue": "It is overdue",
@@ -74,7 +75,7 @@ def test_the_next_ten_runs_equal_celerys_or_the_difference_is_reported(run_impor
 
     ours = {schedule.name: schedule.upcoming(10) for schedule in Schedule.objects.all()}
     celerys = {name: [datetime.fromisoformat(run) for run in runs] for name, runs in RECORD["runs"].items()}
-    assert {name for name in ours if ours[name] != celerys[name]} - {"half a second"} == set(DIFFERENT)
+    assert {name for name in ours if ours[name] != celerys[name]} == set(DIFFERENT)
     for name, note in DIFFERENT.items():
         assert note in said_about(name, output)
     assert {row["name"] for row in RECORD["tables"][TASKS]} - set(ours) == set(NOT_IMPORTED)

@@ -25,7 +25,9 @@ def upcoming():
     return {s.name: [f"{run:%m-%d %H:%M}" for run in s.upcoming(5)] for s in Schedule.objects.all()}
 
 
-@pytest.mark.parametrize("text", [WORK, "\ufeff" + WORK.replace("\n", "\r\n") + "\r\n", WORK + WORK])
+@pytest.mark.parametrize(
+    "text", [WORK, "\ufeff" + WORK.replace("\n", "\r\n") + "\r\n", WORK + WORK, WORK.replace("0\n", "0  \n")]
+)
 def test_a_calendar_keeps_its_zones_exceptions_and_moved_instances(run_ical, text):
     output = run_ical(text, "--resume", "--all-day-at", "8:30")
 
