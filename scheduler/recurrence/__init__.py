@@ -48,7 +48,8 @@ def parse(expression: str, timezone: str = "UTC", syntax: str | None = None) -> 
         raise invalid("Give a cron expression such as '0 9 * * 1', or a DTSTART and an RRULE.")
     if len(expression) > MAX_LENGTH:
         raise invalid(f"An expression may be at most {MAX_LENGTH:,} characters long.")
-    return _parse(expression, str(timezone), str(syntax or ""))
+    cached = _parse_short if len(expression) <= 2000 else _parse_long
+    return cached(expression, str(timezone), str(syntax or ""))
 
 
 def detect_syntax(expression: str) -> str:
@@ -56,7 +57,6 @@ def detect_syntax(expression: str) -> str:
     return "rrule" if _RRULE_MARKER.search(expression.upper()) else "cron"
 
 
-@lru_cache(maxsize=4096)
 def _parse(expression: str, timezone: str, syntax: str) -> Recurrence:
     detected = detect_syntax(expression)
     syntax = syntax.strip().lower() or detected
@@ -65,3 +65,7 @@ def _parse(expression: str, timezone: str, syntax: str) -> Recurrence:
     if syntax != detected:
         raise invalid(f"The syntax is given as {syntax}, but the expression looks like {detected}.")
     return _SYNTAXES[syntax](expression, zone(timezone))
+
+
+# Two caches, so that a run of huge expressions cannot take much memory.
+_parse_short, _parse_long = lru_cache(maxsize=4096)(_parse), lru_cache(maxsize=64)(_parse)

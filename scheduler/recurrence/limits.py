@@ -3,6 +3,7 @@
 from django.core.exceptions import ValidationError
 
 MAX_LENGTH = 100_000
+MAX_RULE_LENGTH = 5000
 MAX_RULES = 50
 MAX_COUNT = 100_000
 MAX_STEPS = 120_000

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scheduler.recurrence.days import Weekdays
-from scheduler.recurrence.limits import invalid, quoted
+from scheduler.recurrence.limits import MAX_RULE_LENGTH, invalid, quoted
 
 # The length in seconds of each frequency's period; the longest, where it varies.
 SECONDLY, MINUTELY, HOURLY, DAILY, WEEKLY, MONTHLY, YEARLY = 1, 60, 3600, 86_400, 604_800, 2_678_400, 31_622_400
@@ -68,6 +68,8 @@ class Parts(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def read_parts(text: str) -> Parts:
+    if len(text) > MAX_RULE_LENGTH:
+        raise invalid(f"One rule may be at most {MAX_RULE_LENGTH:,} characters long.")
     found: dict[str, Any] = {}
     for part in filter(None, text.split(";")):
         name, _, value = part.partition("=")

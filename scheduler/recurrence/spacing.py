@@ -38,7 +38,8 @@ def shortest(days: Iterable[Day], grid: Grid, budget: Budget, *, floor: int, hor
     Nothing can be closer than `floor`, which is also the answer when the budget runs out. Past the day `horizon` the
     pattern only repeats itself.
     """
-    best = previous = None
+    best: int | None = None
+    previous: int | None = None
     seen = set()
     try:
         for day, times in days:

@@ -71,6 +71,7 @@ def test_the_stored_text_is_tidy():
         ("1," * 600 + "1 * * * *", "at most 1,000"),
         (RULE + "DAILY" + " " * 100_000, "at most 100,000"),
         (RULE + "DAILY" + "\nRRULE:FREQ=DAILY" * 50, "at most 50 rules"),
+        (RULE + "DAILY;BYHOUR=1" + ",1" * 2500, "at most 5,000"),
         (START, "one-time schedule"),
         (START + RULE + "DAILY", "exactly one DTSTART"),
         ("DTSTART:20260230T090000\nRRULE:FREQ=DAILY", "not a date or time"),
