@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db.models import TextChoices
 
-from reminders.channels import IN_APP, normalise
+from reminders.channels import IN_APP
+from scheduler.validation import snake_case
 
 HINT_KEYS = ("preferred_channels", "preferredChannels", "preferred_channel", "preferredChannel", "channels", "channel")
 
@@ -29,7 +30,7 @@ class Situation:
 
     def reachable(self, names: list[str]) -> list[str]:
         """Those of the names that are connected, in order, once each."""
-        return [name for name in dict.fromkeys(map(normalise, names)) if name in self.connected]
+        return [name for name in dict.fromkeys(map(snake_case, names)) if name in self.connected]
 
     @property
     def hinted(self) -> list[str]:

@@ -1,9 +1,6 @@
 """The ways to reach a person: one small class each, over `Channel`."""
 
-import re
 from functools import cache
-
-from django.utils.module_loading import import_string
 
 from reminders.channels.apprise import AppriseChannel
 from reminders.channels.base import Channel, DeliveryError, Message, Moved, RateLimited, Rejected, Unreachable
@@ -14,25 +11,30 @@ from reminders.channels.telegram import TelegramChannel
 from reminders.channels.webhook import WebhookChannel
 from reminders.conf import config
 
-__all__ = ["IN_APP", "Channel", "DeliveryError", "Message", "Moved", "RateLimited", "Rejected", "Unreachable"]
+__all__ = [
+    "IN_APP",
+    "Channel",
+    "DeliveryError",
+    "Message",
+    "Moved",
+    "RateLimited",
+    "Rejected",
+    "TelegramChannel",
+    "Unreachable",
+]
 
 BUILT_IN = (InAppChannel, TelegramChannel, SlackChannel, EmailChannel, WebhookChannel, AppriseChannel)
 
 
 def registered() -> dict[str, Channel]:
     """Every channel by kind, in the order that routing falls back on. A host's class replaces a built-in namesake."""
-    return _instantiate(tuple(config().CHANNELS))
+    return _instantiate(config().CHANNELS)
 
 
 def available() -> dict[str, Channel]:
     return {kind: channel for kind, channel in registered().items() if channel.is_available()}
 
 
-def normalise(name: str) -> str:
-    """A channel's or intent's name as people and models write it: "In-App" is `in_app`."""
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
 @cache
-def _instantiate(paths: tuple[str, ...]) -> dict[str, Channel]:
-    return {cls.kind: cls() for cls in (*BUILT_IN, *map(import_string, paths))}
+def _instantiate(extra: tuple[type[Channel], ...]) -> dict[str, Channel]:
+    return {cls.kind: cls() for cls in (*BUILT_IN, *extra)}

@@ -10,6 +10,7 @@ import httpcore2
 import httpx2
 from django.core.exceptions import ValidationError
 
+from scheduler.conf import config
 from scheduler.outbound.errors import BlockedAddress
 
 Address = IPv4Address | IPv6Address
@@ -82,8 +83,6 @@ class GuardedBackend(httpcore2.AnyIOBackend):
 
 
 def _may_reach(host: str, address: Address) -> bool:
-    from scheduler.conf import config
-
     return is_public(address) or any(_allows(entry, host, address) for entry in config().ALLOWED_PRIVATE_HOSTS)
 
 

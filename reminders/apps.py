@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+
+
+class RemindersConfig(AppConfig):
+    name = "reminders"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from reminders import retention
+        from reminders.pipeline import intake
+        from scheduler import notifier, signals
+
+        notifier.use(intake.accept_notices)
+        signals.pruning.connect(retention.prune)

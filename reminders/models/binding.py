@@ -1,0 +1,77 @@
+from django.db import models
+from django.utils.timezone import now
+
+from reminders import channels
+from reminders.channels.base import Address
+from scheduler.models.base import Model, OwnerField, PrivateQuerySet, index_when_set
+from scheduler.models.encrypted import SealedField, unseal
+
+
+class BindingQuerySet(PrivateQuerySet["ChannelBinding"]):
+    def awaiting_link(self) -> "BindingQuerySet":
+        return self.filter(link_digest__isnull=False, claim_expires_at__gt=now())
+
+
+class ChannelBinding(Model):
+    """Where one user is reached on one channel.
+
+    An address that could be someone else's is first only a claim, proved by a code sent to it or by opening a link.
+    Whatever was connected before stays connected meanwhile.
+    """
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        CONNECTED = "connected"
+        DISCONNECTED = "disconnected"
+
+    owner = OwnerField(db_index=False)
+    kind = models.CharField(max_length=50)
+    status = models.CharField(max_length=12, choices=Status, default=Status.PENDING)
+    is_default = models.BooleanField("default", default=False)
+    description = models.CharField(max_length=320, blank=True)
+    error = models.TextField(blank=True)
+    sealed_address = SealedField(blank=True)
+    created_at = models.DateTimeField(default=now, editable=False)
+
+    sealed_claim = SealedField(blank=True)  # a code, and the address that it was sent to
+    claim_expires_at = models.DateTimeField(null=True, editable=False)
+    link_digest = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
+
+    objects = BindingQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        verbose_name = "channel"
+        constraints = [models.UniqueConstraint(name="binding_once", fields=["owner", "kind"])]
+        indexes = [index_when_set("binding_link", "link_digest")]
+
+    def __str__(self) -> str:
+        return f"{self.label} ({self.description})" if self.description else self.label
+
+    @property
+    def label(self) -> str:
+        channel = channels.registered().get(self.kind)
+        return channel.label if channel else self.kind
+
+    @property
+    def address(self) -> Address:
+        return unseal(self.sealed_address) if self.sealed_address else {}
+
+    @property
+    def secret(self) -> str:
+        """What a webhook's receiver checks signatures with."""
+        return self.address.get("secret", "")
+
+    @property
+    def has_open_claim(self) -> bool:
+        return self.claim_expires_at is not None and self.claim_expires_at > now()
+
+    @property
+    def awaits_code(self) -> bool:
+        return self.has_open_claim and not self.link_digest
+
+    @property
+    def link(self) -> str:
+        """The link that its owner opens to finish connecting, while there is one."""
+        if not (self.has_open_claim and self.link_digest):
+            return ""
+        return channels.TelegramChannel().link(unseal(self.sealed_claim)["code"])

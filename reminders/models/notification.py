@@ -1,0 +1,93 @@
+from django.db import models
+from django.utils.timezone import now
+
+from reminders.routing import Intent
+from scheduler.models.base import Model, OwnerField, PrivateQuerySet, SparseIndex, index_when_set, loose_link
+
+UNREAD = models.Q(in_inbox=True, read_at__isnull=True)
+
+
+class NotificationQuerySet(PrivateQuerySet["Notification"]):
+    def unread(self) -> "NotificationQuerySet":
+        return self.filter(UNREAD)
+
+
+class Notification(Model):
+    """One thing to tell one person, and what was decided about it."""
+
+    class Status(models.TextChoices):
+        DECIDING = "deciding"
+        DISPATCHED = "dispatched"
+        SUPPRESSED = "suppressed"
+
+    owner = OwnerField(db_index=False)
+    kind = models.CharField(max_length=50)
+    title = models.CharField(max_length=200)
+    body = models.TextField(blank=True)
+    note = models.CharField(max_length=200, blank=True, help_text="Added to every copy, such as that it is late.")
+    dedupe_digest = models.CharField(max_length=64, editable=False)
+    created_at = models.DateTimeField(default=now)
+    scheduled_at = models.DateTimeField(null=True, blank=True)
+    late = models.BooleanField(default=False)
+
+    reminder = loose_link("reminders.Reminder", "notifications")
+    schedule = loose_link("scheduler.Schedule", "+")
+    run = loose_link("scheduler.Run", "+")
+
+    routing_intent = models.CharField(max_length=20, choices=Intent, blank=True)
+    routing_hints = models.JSONField(default=dict, blank=True)
+    source_channel = models.CharField(max_length=50, blank=True)
+    pinned_channels = models.JSONField(default=list, blank=True)
+
+    status = models.CharField(max_length=12, choices=Status, default=Status.DECIDING)
+    decision = models.JSONField(null=True, blank=True)
+    enforced_decision = models.JSONField(null=True, blank=True, help_text="Set when enforcement changed the decision.")
+    in_inbox = models.BooleanField(default=False, help_text="It was sent there, or reached its owner nowhere else.")
+    read_at = models.DateTimeField(null=True, blank=True)
+
+    objects = NotificationQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        constraints = [models.UniqueConstraint(name="notification_once", fields=["dedupe_digest"])]
+        indexes = [
+            models.Index(name="notification_owner", fields=["owner", "id"]),
+            models.Index(name="notification_created", fields=["created_at"]),
+            SparseIndex(name="notification_unread", fields=["owner", "read_at"], only=UNREAD),
+            index_when_set("notification_reminder", "reminder"),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def unread(self) -> bool:
+        return self.in_inbox and self.read_at is None
+
+
+class Delivery(Model):
+    """One notification on one channel: its own copy, its own attempts and its own receipt."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        DELIVERED = "delivered"
+        FAILED = "failed"
+
+    notification = models.ForeignKey(Notification, models.CASCADE, "deliveries", db_index=False, db_constraint=False)
+    owner = OwnerField()
+    channel = models.CharField(max_length=50)
+    text = models.TextField()
+    status = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
+    attempts = models.PositiveIntegerField(default=0)
+    receipts = models.JSONField(default=list, blank=True, help_text="One for each piece that the channel accepted.")
+    error = models.TextField(blank=True)
+    delivered_at = models.DateTimeField(null=True, blank=True)
+
+    objects = PrivateQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        verbose_name_plural = "deliveries"
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(name="delivery_once", fields=["notification", "channel"])]
+
+    def __str__(self) -> str:
+        return f"Delivery {self.pk} by {self.channel}"

@@ -1,0 +1,95 @@
+from datetime import datetime
+
+from django.db import models
+from django.utils.timezone import now
+
+from reminders.routing import Intent
+from scheduler import recurrence
+from scheduler.choices import ScheduleStatus
+from scheduler.models import Schedule
+from scheduler.models.base import Model, OwnerField, PrivateQuerySet, index_when_set, loose_link
+
+UNSPENT = [ScheduleStatus.ACTIVE, ScheduleStatus.PAUSED, ScheduleStatus.PENDING_CONFIRMATION]
+
+
+class ReminderQuerySet(PrivateQuerySet["Reminder"]):
+    def with_schedules(self) -> "ReminderQuerySet":
+        return self.select_related("schedule", "snooze_schedule")
+
+    def with_status(self, status: str) -> "ReminderQuerySet":
+        """The same answer as `Reminder.status`."""
+        unspent = models.Q(schedule__status__in=UNSPENT) | models.Q(snooze_schedule__status__in=UNSPENT)
+        derived = models.Case(
+            models.When(cancelled_at__isnull=False, then=models.Value("cancelled")),
+            models.When(unspent, then=models.Value("pending")),
+            models.When(schedule__status=ScheduleStatus.FAILED, then=models.Value("failed")),
+            default=models.Value("fired"),
+        )
+        return self.alias(derived_status=derived).filter(derived_status=status)
+
+
+class Reminder(Model):
+    """Something to tell its owner, once or repeatedly. Change it through `reminders.service`."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        FIRED = "fired"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    owner = OwnerField()
+    label = models.CharField(max_length=200, blank=True, help_text="The message's first line, if left empty.")
+    message = models.TextField(blank=True)
+
+    fire_at = models.DateTimeField(null=True, blank=True, help_text="For a reminder that fires once.")
+    expression = models.TextField(blank=True, help_text="For one that repeats: cron, or DTSTART and RRULE.")
+    timezone = models.CharField(max_length=64, blank=True)
+    end_at = models.DateTimeField(null=True, blank=True)
+    max_runs = models.PositiveIntegerField(null=True, blank=True)
+
+    routing_intent = models.CharField(max_length=20, choices=Intent, default=Intent.SINGLE)
+    routing_hints = models.JSONField(default=dict, blank=True)
+    source_channel = models.CharField(max_length=50, blank=True, help_text="Where it was asked for.")
+    channels = models.JSONField(default=list, blank=True, help_text="Send to these, whatever the routing intent.")
+
+    schedule = loose_link("scheduler.Schedule", "+", editable=False)
+    # A repeating reminder is snoozed on a one-time schedule, which leaves its rhythm alone.
+    snooze_schedule = loose_link("scheduler.Schedule", "+", editable=False)
+    created_at = models.DateTimeField(default=now, editable=False)
+    cancelled_at = models.DateTimeField(null=True, editable=False)
+
+    objects = ReminderQuerySet.as_manager()
+
+    class Meta(Model.Meta):
+        indexes = [
+            index_when_set("reminder_schedule", "schedule"),
+            index_when_set("reminder_snooze", "snooze_schedule"),
+        ]
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def schedules(self) -> list[Schedule]:
+        if self.cancelled_at:
+            return []
+        both = self.schedule, self.snooze_schedule
+        return [schedule for schedule in both if schedule and schedule.status != ScheduleStatus.DELETED]
+
+    @property
+    def status(self) -> str:
+        if self.cancelled_at:
+            return self.Status.CANCELLED
+        if any(schedule.status in UNSPENT for schedule in self.schedules):
+            return self.Status.PENDING
+        failed = self.schedule and self.schedule.status == ScheduleStatus.FAILED
+        return self.Status.FAILED if failed else self.Status.FIRED
+
+    @property
+    def next_fire_at(self) -> datetime | None:
+        return min((schedule.next_run_at for schedule in self.schedules if schedule.next_run_at), default=None)
+
+    @property
+    def repeats(self) -> str:
+        """Its rhythm in words; empty if it fires once."""
+        return recurrence.parse(self.expression, self.timezone).describe() if self.expression else ""

@@ -1,0 +1,68 @@
+"""Due reminders become notifications, a batch at a time."""
+
+from datetime import timedelta
+
+from django.db.models import Q
+from django.utils import timezone
+
+from reminders.content import Content
+from reminders.models import Notification, Reminder
+from reminders.pipeline import intake
+from scheduler import db, events, recurrence
+from scheduler.batching import batched
+from scheduler.context import Context
+from scheduler.models import Schedule
+
+LATE_AFTER = timedelta(minutes=5)
+
+
+@batched
+def fire(firings: list[tuple[Context, Content]]) -> list[int | None]:
+    """Answers with each notification's id, or None where the reminder was cancelled at the last moment."""
+    with db.atomic():
+        reminders, cancelled = reminders_by_schedule({context.schedule_id for context, _ in firings} - {None})
+        drafts = {
+            context.run_id: draft(context, content, reminders.get(context.schedule_id))
+            for context, content in firings
+            if context.schedule_id not in cancelled
+        }
+        note_lateness([notification for notification in drafts.values() if notification.late])
+        stored = dict(zip(drafts, intake.accept(list(drafts.values())), strict=True))
+        new = [notification for run_id, notification in stored.items() if notification is drafts[run_id]]
+        events.emit([events.about(n, "reminder.fired", reminder_id=n.reminder_id, late=n.late) for n in new])
+    return [stored[context.run_id].pk if context.run_id in stored else None for context, _ in firings]
+
+
+def reminders_by_schedule(schedule_ids: set[int | None]) -> tuple[dict[int | None, int], set[int]]:
+    """The reminder behind each schedule that has one, and the schedules of those that were cancelled."""
+    found = Reminder.objects.filter(Q(schedule_id__in=schedule_ids) | Q(snooze_schedule_id__in=schedule_ids))
+    reminders, cancelled = {}, set()
+    for pk, cancelled_at, *own in found.values_list("pk", "cancelled_at", "schedule_id", "snooze_schedule_id"):
+        for schedule_id in filter(None, own):
+            reminders[schedule_id] = pk
+            if cancelled_at:
+                cancelled.add(schedule_id)
+    return reminders, cancelled
+
+
+def draft(context: Context, content: Content, reminder_id: int | None) -> Notification:
+    return intake.draft(
+        context.owner_id,
+        f"reminder:{context.idempotency_key}",
+        content.label,
+        content.message,
+        content,
+        kind="reminder",
+        scheduled_at=context.scheduled_at,
+        late=context.missed or timezone.now() - context.scheduled_at > LATE_AFTER,
+        reminder_id=reminder_id,
+        schedule_id=context.schedule_id,
+        run_id=context.run_id,
+    )
+
+
+def note_lateness(late: list[Notification]) -> None:
+    zones = dict(Schedule.objects.filter(pk__in=[n.schedule_id for n in late]).values_list("pk", "timezone"))
+    for notification in late:
+        due = timezone.localtime(notification.scheduled_at, recurrence.zone(zones.get(notification.schedule_id, "UTC")))
+        notification.note = f"This reminder is late: it was due at {due:%H:%M %Z on %Y-%m-%d}."

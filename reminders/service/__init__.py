@@ -1,0 +1,40 @@
+"""The one way in. Each function authorises, validates, writes and records its event in one transaction.
+
+`actor` is a user, an `Actor`, or None for trusted code.
+"""
+
+from reminders.service.channels import (
+    confirm_channel,
+    connect_channel,
+    connected_channels,
+    disconnect_channel,
+    send_test,
+    set_default_channel,
+)
+from reminders.service.notifications import mark_all_read, mark_read, mark_unread, notify, retry_delivery
+from reminders.service.reminders import (
+    cancel_reminder,
+    create_reminder,
+    create_reminders,
+    snooze_reminder,
+    update_reminder,
+)
+
+__all__ = [
+    "cancel_reminder",
+    "confirm_channel",
+    "connect_channel",
+    "connected_channels",
+    "create_reminder",
+    "create_reminders",
+    "disconnect_channel",
+    "mark_all_read",
+    "mark_read",
+    "mark_unread",
+    "notify",
+    "retry_delivery",
+    "send_test",
+    "set_default_channel",
+    "snooze_reminder",
+    "update_reminder",
+]

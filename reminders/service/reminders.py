@@ -1,0 +1,167 @@
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+
+from reminders.content import Content, parse, title_of
+from reminders.models import Reminder
+from reminders.service.ownership import lock, require_owner
+from scheduler import access, bulk, events, recurrence, service
+from scheduler.access import transactional
+from scheduler.actors import Actor, AnyActor
+from scheduler.models import Schedule
+from scheduler.service.fields import YEAR, Moment, number
+from scheduler.service.schedules import each, refreshed
+from scheduler.validation import cleaned, instant
+
+# A reminder's timing fields, and what its schedule calls them.
+TIMING = {"fire_at": "run_at", **{name: name for name in ("expression", "timezone", "end_at", "max_runs")}}
+EDITABLE = (*Content.model_fields, *TIMING)
+DEFAULT_SNOOZE_SECONDS = 600
+
+
+def create_reminder(*, actor: AnyActor = None, **fields: Any) -> Reminder:
+    return create_reminders([fields], actor)[0]
+
+
+@transactional
+def create_reminders(items: Iterable[dict[str, Any]], actor: AnyActor = None) -> list[Reminder]:
+    """All or nothing."""
+    actor = Actor.of(actor)
+
+    def draft(fields: dict[str, Any]) -> tuple[Reminder, dict[str, Any]]:
+        reminder = Reminder(owner=require_owner(fields.get("owner"), actor))
+        timing = apply(reminder, {name: value for name, value in fields.items() if name != "owner"})
+        if not (timing.get("run_at") or timing.get("expression")):
+            raise ValidationError({"fire_at": "Give a time, or an expression to repeat by."})
+        return reminder, {"owner": reminder.owner, **what_to_run(reminder), **timing}
+
+    drafts = each(list(items), draft)
+    with managing(actor) as manager:
+        schedules = service.create_schedules([fields for _, fields in drafts], manager)
+    reminders = [follow(reminder, schedule) for (reminder, _), schedule in zip(drafts, schedules, strict=True)]
+    bulk.insert_objects(reminders)
+    events.emit([event(reminder, "reminder.created", actor) for reminder in reminders])
+    return reminders
+
+
+@transactional
+def update_reminder(reminder: Reminder, actor: AnyActor = None, **fields: Any) -> Reminder:
+    """Change the fields given. A new time brings a fired reminder back."""
+    actor = Actor.of(actor)
+    current = lock_uncancelled(reminder, actor)
+    if not (actor.is_trusted or actor.owns(current)):
+        access.refuse(actor, "Only its owner may edit a reminder.", current)
+    before = {name: getattr(current, name) for name in EDITABLE}
+    label_was_implied = current.label == title_of(current.message)
+    kept = {name: before[name] for name in Content.model_fields if not (name == "label" and label_was_implied)}
+    timing = apply(current, kept | fields)
+    with managing(actor) as manager:
+        follow(current, service.update_schedule(current.schedule, manager, **what_to_run(current), **timing))
+        for snooze in current.schedules[1:]:
+            service.update_schedule(snooze, manager, **what_to_run(current))
+    if changed := [name for name in EDITABLE if before[name] != getattr(current, name)]:
+        current.save(update_fields=changed)
+        events.emit([event(current, "reminder.updated", actor, changed=changed)])
+    return refreshed(reminder, current)
+
+
+@transactional
+def snooze_reminder(
+    reminder: Reminder,
+    actor: AnyActor = None,
+    *,
+    until: datetime | str | None = None,
+    seconds: float | timedelta | None = None,
+) -> Reminder:
+    """Remind at `until`, or after `seconds`. A repeating reminder fires once more then, and keeps its rhythm."""
+    actor, now = Actor.of(actor), timezone.now()
+    current = lock_uncancelled(reminder, actor)
+    if until and seconds is not None:
+        raise ValidationError({"until": "Give either until or seconds, not both."})
+    if until:
+        until = instant(cleaned(Moment, until, "until"), recurrence.zone(current.timezone), "until")
+        if until <= now:
+            raise ValidationError({"until": "That time has passed."})
+    else:
+        seconds = DEFAULT_SNOOZE_SECONDS if seconds is None else seconds
+        delay = timedelta(seconds=cleaned(number(float, ge=1, le=YEAR), seconds, "seconds"))
+        until = max(now, current.fire_at or now) + delay  # one that has yet to fire is put off, never brought forward
+    with managing(actor) as manager:
+        if not current.expression:
+            follow(
+                current, service.update_schedule(current.schedule, manager, run_at=until, end_at=None, max_runs=None)
+            )
+        elif snoozes := current.schedules[1:]:
+            service.update_schedule(snoozes[0], manager, run_at=until)
+        else:
+            # Made in the owner's name, since a superuser may be the one who snoozes.
+            creator = manager if actor.owns(current) else replace(manager, user=None)
+            current.snooze_schedule = service.create_schedule(
+                actor=creator, owner=current.owner, run_at=until, timezone=current.timezone, **what_to_run(current)
+            )
+    current.save()
+    events.emit([event(current, "reminder.snoozed", actor, until=until)])
+    return refreshed(reminder, current)
+
+
+@transactional
+def cancel_reminder(reminder: Reminder, actor: AnyActor = None) -> Reminder:
+    actor = Actor.of(actor)
+    current = lock(reminder, actor)
+    if not current.cancelled_at:
+        with managing(actor) as manager:
+            for schedule in current.schedules:
+                service.delete_schedule(schedule, manager)
+        current.cancelled_at = timezone.now()
+        current.save(update_fields=["cancelled_at"])
+        events.emit([event(current, "reminder.cancelled", actor)])
+    return refreshed(reminder, current)
+
+
+def apply(reminder: Reminder, fields: dict[str, Any]) -> dict[str, Any]:
+    """Set the reminder's content; return the timing fields, for its schedule to check."""
+    content = parse(Content, {name: value for name, value in fields.items() if name not in TIMING})
+    content.check()
+    vars(reminder).update(vars(content))
+    if fields.get("fire_at") and fields.get("expression"):
+        raise ValidationError({"fire_at": "Give either a time or an expression to repeat by, not both."})
+    given = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
+    return {theirs: given[ours] for ours, theirs in TIMING.items() if ours in given}
+
+
+def what_to_run(reminder: Reminder) -> dict[str, Any]:
+    task_input = {name: value for name in Content.model_fields if (value := getattr(reminder, name))}
+    return {"name": reminder.label, "task_type": "reminder.show", "task_input": task_input}
+
+
+def follow(reminder: Reminder, schedule: Schedule) -> Reminder:
+    """Take over the timing as the schedule has understood it."""
+    reminder.schedule = schedule
+    vars(reminder).update({ours: getattr(schedule, theirs) for ours, theirs in TIMING.items()})
+    return reminder
+
+
+@contextmanager
+def managing(actor: Actor) -> Iterator[Actor]:
+    """The actor for changing a reminder's schedules, whose complaints are put in a reminder's terms."""
+    try:
+        yield replace(actor, app="reminders")
+    except ValidationError as error:
+        ours = {"run_at": "fire_at", "name": "label", "task_input": "routing_hints"}
+        raise ValidationError({ours.get(name, name): texts for name, texts in error.message_dict.items()}) from None
+
+
+def lock_uncancelled(reminder: Reminder, actor: Actor) -> Reminder:
+    current = lock(reminder, actor)
+    if current.cancelled_at:
+        raise ValidationError({"status": "This reminder has been cancelled."})
+    return current
+
+
+def event(reminder: Reminder, type: str, actor: Actor, **data: Any) -> events.NewEvent:
+    return events.about(reminder, type, actor, reminder_id=reminder.pk, **data)
