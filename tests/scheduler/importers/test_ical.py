@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from reminders.models import Notification
 from scheduler.models import Event, Schedule
+from scheduler.testing import run_due
 
 WORK = Path(__file__).with_name("work.ics").read_text(encoding="utf-8")
 START = "DTSTART:20270302T090000Z"
@@ -118,3 +120,13 @@ def test_what_cannot_be_kept_is_named_with_the_reason(run_ical, text, reason):
 
 def test_an_events_text_cannot_drive_the_terminal(run_ical):
     assert "\\x1b[2JLunch" in run_ical(calendar(START).replace("Lunch", "\x1b[2JLunch"))
+
+
+def test_by_default_an_event_reminds_its_owner(run_import, user):
+    text = calendar(f"DTSTART:20990302T090000Z\nDESCRIPTION:{'and so on ' * 1000}")
+    assert "with --owner" in run_import("ical", text)
+
+    assert "Its text is cut" in run_import("ical", text, "--owner", user.username, "--resume")
+    run_due(at=Schedule.objects.get().next_run_at)
+
+    assert Notification.objects.get().owner == user
