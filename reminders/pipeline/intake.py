@@ -36,14 +36,14 @@ def draft(
     )
 
 
-def accept(drafts: Sequence[Notification]) -> list[Notification]:
+def accept(drafts: Sequence[Notification], *, use_model: bool = True) -> list[Notification]:
     """Store and route the new ones. A draft whose occurrence is known is answered with the earlier notification."""
     accepted = []
     for start in range(0, len(drafts), AT_ONCE):
         try:
-            accepted += _accept(drafts[start : start + AT_ONCE])
+            accepted += _accept(drafts[start : start + AT_ONCE], use_model)
         except IntegrityError:  # someone else stored one of them just now
-            accepted += _accept(drafts[start : start + AT_ONCE])
+            accepted += _accept(drafts[start : start + AT_ONCE], use_model)
     return accepted
 
 
@@ -59,13 +59,13 @@ def accept_notices(notices: Sequence[Notice]) -> None:
     )
 
 
-def _accept(drafts: Sequence[Notification]) -> list[Notification]:
+def _accept(drafts: Sequence[Notification], use_model: bool) -> list[Notification]:
     with db.atomic():
         earlier = Notification.objects.filter(dedupe_digest__in=[each.dedupe_digest for each in drafts])
         known = {notification.dedupe_digest: notification for notification in earlier}
         new = [each for each in drafts if known.setdefault(each.dedupe_digest, each) is each]
 
-        asks_model = deciding.uses_model()
+        asks_model = use_model and deciding.uses_model()
         undecided = [each for each in new if asks_model and not each.pinned_channels]
         decided = [each for each in new if not asks_model or each.pinned_channels]
         deliveries = dispatch.route(decided)

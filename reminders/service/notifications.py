@@ -25,18 +25,20 @@ def notify(
     body: str = "",
     dedupe_key: str | None = None,
     kind: str = "notification",
+    use_model: bool = True,
     **routing: Any,
 ) -> Notification:
     """Send one notification through the pipeline, from trusted code. Given a `dedupe_key` again, it sends nothing.
 
     `routing` is any of `routing_intent`, `routing_hints`, `source_channel` and `channels`.
+    With `use_model=False` the rules route it, so that a stranger's text can't talk a model into suppressing it.
     """
     owner = require_owner(owner, Actor())
     parsed = parse(Routing, routing)
     parsed.check_channels()
     kind = cleaned(text(50, 1), kind, "kind")
     draft = intake.draft(owner.pk, f"notify:{dedupe_key or uuid4()}", str(title), str(body), parsed, kind=kind)
-    return intake.accept([draft])[0]
+    return intake.accept([draft], use_model=use_model)[0]
 
 
 def mark_read(notification: Notification, actor: AnyActor = None) -> Notification:
