@@ -7,4 +7,5 @@ urlpatterns = [
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("api/", include("scheduler.urls")),
+    path("api/", include("watchers.urls")),
 ]

@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from scheduler import bulk, db, notifier, service
+from reminders.service import notify
+from scheduler import bulk, db, service
+from scheduler.agent import transcript
 from scheduler.choices import RunStatus
 from scheduler.models import Run
 from watchers.conf import config
@@ -29,7 +31,7 @@ def pace(watcher: Watcher, disposition: str, *, wait: bool) -> None:
         return
     now, window = timezone.now(), timedelta(seconds=config().DIGEST_WINDOW_SECONDS)
     recent = watcher.events.filter(disposition=disposition, handled_at__gt=now - window)
-    allowance = config().DIGEST_THRESHOLD - recent.values("notice").distinct().count()
+    allowance = config().DIGEST_THRESHOLD - recent.values("notification").distinct().count()
     if wait or allowance <= 0:
         hold(watcher, disposition, now + window)
     else:
@@ -54,15 +56,17 @@ def send_held(watcher_id: int, disposition: str) -> None:
 
 
 def send(watcher: Watcher, disposition: str, ids: Sequence[int]) -> None:
-    """The words are the events' own. None are the model's, so an event can't dictate a message."""
+    """The words are the events' own. No model writes or routes them, so no event can dictate or stop a message."""
     shown = list(WatcherEvent.objects.filter(pk__in=ids[-LISTED:]).order_by("pk"))
     title, body = describe(watcher, shown[0]) if len(ids) == 1 else digest(watcher, shown, len(ids))
-    key = f"watcher.event:{ids[0]}"
-    notice = notifier.Notice(
-        kind=f"watcher.{disposition}", owner_id=watcher.owner_id, title=title, body=body, dedupe_key=key
-    )
-    notifier.notify([notice])
-    bulk.update(WatcherEvent, ids, {}, handled_at=timezone.now(), notice=key)
+    notification = notify(owner=watcher.owner, title=title, body=body, kind=f"watcher.{disposition}", use_model=False)
+    if disposition == Disposition.ESCALATE:
+        message = transcript.escalate(
+            watcher.owner_id, f"{title}\n{body}", conversation_id=watcher.chat_id, title=watcher.name
+        )
+        watcher.chat_id = message.conversation_id
+        watcher.save(update_fields=["chat"])
+    bulk.update(WatcherEvent, ids, {}, handled_at=timezone.now(), notification_id=notification.pk)
 
 
 def describe(watcher: Watcher, event: WatcherEvent) -> tuple[str, str]:

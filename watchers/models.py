@@ -120,7 +120,7 @@ class WatcherEvent(Model):
     decided_by = models.CharField(max_length=10, choices=DecidedBy, blank=True)
     reason = models.TextField(blank=True)
     handled_at = models.DateTimeField(null=True, blank=True, help_text="When its disposition was carried out.")
-    notice = models.CharField(max_length=100, blank=True, editable=False)  # the dedupe key of its notification
+    notification = loose_link("reminders.Notification", "+", editable=False)  # shared by the events of a digest
 
     objects = EventQuerySet.as_manager()
 
@@ -138,6 +138,11 @@ class WatcherEvent(Model):
 
     @property
     def fields(self) -> dict[str, Any]:
-        """What rules test and the model reads."""
+        """What rules test."""
         common = {"kind": self.kind, "from": self.sender, "title": self.title, "text": self.text, "url": self.url}
         return common | self.details
+
+    def brief(self, text_length: int) -> dict[str, Any]:
+        """For a model: its fields, cut short."""
+        cut = {name: value[: text_length if name == "text" else 200] for name, value in self.fields.items() if value}
+        return cut | {"id": self.pk, "at": (self.occurred_at or self.created_at).isoformat(timespec="minutes")}

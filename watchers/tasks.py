@@ -6,7 +6,13 @@ from asgiref.sync import sync_to_async
 
 from scheduler import task
 from scheduler.context import Context
-from watchers import announcing, breaker, polling, triage
+from watchers import (
+    agent_tool,  # noqa: F401
+    announcing,
+    breaker,
+    polling,
+    triage,
+)
 
 OPTIONS: dict[str, Any] = {
     "takes_context": True,

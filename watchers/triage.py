@@ -5,11 +5,12 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 
-from scheduler import bulk, db, events, service
+from scheduler import PermanentError, bulk, db, events, llm, service
 from scheduler.choices import RunStatus
 from scheduler.context import Context
 from scheduler.models import Run
-from watchers import announcing, model_triage, rules
+from watchers import announcing, rules
+from watchers.model_triage import Choice, Question
 from watchers.models import DecidedBy, Disposition, Watcher, WatcherEvent
 
 TASK = "watcher.triage"
@@ -20,7 +21,7 @@ Verdict = tuple[WatcherEvent, str, str, str]  # the event, its disposition, who 
 
 def begin(watcher: Watcher, found: Sequence[WatcherEvent]) -> None:
     """Decide what needs no model, and leave the rest to a run. The watcher is locked."""
-    has_model = model_triage.is_available()
+    has_model = llm.is_configured()
     verdicts: list[Verdict] = []
     for event in found:
         if match := rules.decide(watcher.rules, event.fields):
@@ -35,28 +36,30 @@ def begin(watcher: Watcher, found: Sequence[WatcherEvent]) -> None:
 async def ask_model(context: Context, watcher_id: int) -> dict[str, Any] | None:
     if (question := await sync_to_async(prepare)(watcher_id)) is None:
         return None
-    answer = await question.ask()
-    return {"triaged": await sync_to_async(store_answer)(context, question, answer)}
+    try:
+        choices = await question.ask()
+    except llm.ModelError as error:
+        raise (PermanentError(str(error)) if llm.missing_setup() else error) from None
+    return {"triaged": await sync_to_async(store_choices)(context, question, choices)}
 
 
-def prepare(watcher_id: int) -> "model_triage.Question | None":
+def prepare(watcher_id: int) -> Question | None:
     watcher = Watcher.objects.defer("watermark").filter(pk=watcher_id).first()
     batch = list(pending(watcher)[:EVENTS_PER_QUESTION]) if watcher else []
-    return model_triage.Question(watcher, batch) if batch else None
+    return Question(watcher, batch) if watcher and batch else None
 
 
 @db.atomic()
-def store_answer(context: Context, question: model_triage.Question, answer: model_triage.Answer) -> int:
+def store_choices(context: Context, question: Question, choices: list[Choice]) -> int:
     if not (context.still_current() and (watcher := Watcher.objects.locked(question.watcher.pk))):
         return 0
-    undecided = pending(watcher).in_bulk([event.pk for event in question.events])
-    chosen = {choice.event: choice for choice in answer.events if choice.event in undecided}
-    question.remember(watcher, answer, context.run_id)
-    verdicts = [(undecided[pk], c.disposition, DecidedBy.MODEL, c.reason) for pk, c in sorted(chosen.items())]
+    question.remember(watcher, choices, context.run_id)
+    undecided = pending(watcher).in_bulk([choice.id for choice in choices])
+    verdicts = [(undecided[c.id], c.disposition, DecidedBy.MODEL, c.reason) for c in choices if c.id in undecided]
     # In a flood, the notifications wait for the last answer, and make one digest.
     flood = len(question.events) == EVENTS_PER_QUESTION and pending(watcher).count() > len(verdicts)
     settle(watcher, verdicts, more_to_come=flood)
-    return len(chosen)
+    return len(verdicts)
 
 
 def runs_finished(runs: list[Run]) -> None:

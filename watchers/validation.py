@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import pydantic
-from django.core.exceptions import ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 
 from scheduler.actors import Actor
 from scheduler.models import Credential
@@ -53,26 +53,23 @@ def clean_config(provider: type[WatcherProvider], given: dict[str, Any]) -> dict
     except pydantic.ValidationError as error:
         raise ValidationError({"config": describe_problems(error)}) from None
     except ValidationError as error:
-        raise ValidationError({"config": error.messages}) from None
+        by_key = error.update_error_dict({}).items()
+        texts = [f"{key}: {text}" for key, causes in by_key for text in ValidationError(causes).messages]
+        raise ValidationError({"config": [text.removeprefix(f"{NON_FIELD_ERRORS}: ") for text in texts]}) from None
     return parsed.model_dump(mode="json")
 
 
 def clean_credential(provider: type[WatcherProvider], given: Any, watcher: Watcher) -> Credential | None:
-    if given is None or provider.secret_model is None:
-        if given is not None or provider.secret_model is not None:
-            raise ValidationError(
-                {"credential": f"{provider.name} {'needs a' if given is None else 'takes no'} credential."}
-            )
-        return None
-    pk = str(getattr(given, "pk", given))
-    theirs = Credential.objects.filter(owner_id=watcher.owner_id)
-    if not (pk.isdecimal() and len(pk) < 19 and (credential := theirs.filter(pk=pk).first())):
-        raise ValidationError({"credential": "The watcher's owner has no such credential."})
+    credential = None
+    if given is not None:
+        pk, theirs = str(getattr(given, "pk", given)), Credential.objects.filter(owner_id=watcher.owner_id)
+        if not (pk.isdecimal() and len(pk) < 19 and (credential := theirs.filter(pk=pk).first())):
+            raise ValidationError({"credential": "The watcher's owner has no such credential."})
     try:
-        provider.secret_model.model_validate(credential.reveal())
+        provider.secret_model.model_validate(credential.reveal() if credential else {})
     except UnreadableSecret as error:
         raise ValidationError({"credential": str(error)}) from None
     except pydantic.ValidationError as error:
-        problems = " ".join(describe_problems(error))
-        raise ValidationError({"credential": f"Its secret doesn't suit {provider.name}. {problems}"}) from None
+        cause = f"Its secret doesn't suit {provider.label}." if credential else f"{provider.label} needs a credential."
+        raise ValidationError({"credential": " ".join([cause, *describe_problems(error)])}) from None
     return credential

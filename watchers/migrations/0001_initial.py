@@ -10,6 +10,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("reminders", "0001_initial"),
         ("scheduler", "0001_initial"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
@@ -168,7 +169,19 @@ class Migration(migrations.Migration):
                     "handled_at",
                     models.DateTimeField(blank=True, help_text="When its disposition was carried out.", null=True),
                 ),
-                ("notice", models.CharField(blank=True, editable=False, max_length=100)),
+                (
+                    "notification",
+                    models.ForeignKey(
+                        blank=True,
+                        db_constraint=False,
+                        db_index=False,
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="reminders.notification",
+                    ),
+                ),
                 (
                     "owner",
                     scheduler.models.base.OwnerField(

@@ -23,7 +23,7 @@ class ProviderConfig(BaseModel):
 
 
 class ProviderSecret(BaseModel):
-    """What the watcher's credential must hold."""
+    """What the watcher's credential must hold. If it requires nothing, the credential is optional."""
 
     model_config = ConfigDict(str_strip_whitespace=True, hide_input_in_errors=True, defer_build=True)
 
@@ -62,7 +62,7 @@ class WatcherProvider(ABC):
     name: ClassVar[str]
     label: ClassVar[str]
     config_model: ClassVar[type[ProviderConfig]] = ProviderConfig
-    secret_model: ClassVar[type[ProviderSecret] | None] = None
+    secret_model: ClassVar[type[ProviderSecret]] = ProviderSecret
     details: ClassVar[tuple[str, ...]] = ()  # the keys of `Item.details`, which rules may name
     guarded: ClassVar[bool] = True  # off only where no owner has a say in the host that is called
     watermark_outlives_config: ClassVar[bool] = False
@@ -74,7 +74,7 @@ class WatcherProvider(ABC):
         save_secret: Callable[[dict[str, str]], Awaitable[None]] | None = None,
     ) -> None:
         self.config: Any = self.config_model.model_validate(config)
-        self.secret: Any = self.secret_model.model_validate(secret or {}) if self.secret_model else None
+        self.secret: Any = self.secret_model.model_validate(secret or {})
         self._save_secret = save_secret
 
     @classmethod  # noqa: B027

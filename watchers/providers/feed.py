@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import hashlib
 import re
 from typing import Any
@@ -6,7 +7,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from watchers.providers import http
-from watchers.providers.base import Batch, ProviderConfig, WatcherProvider
+from watchers.providers.base import Batch, ProviderConfig, ProviderSecret, Token, WatcherProvider
 from watchers.providers.registry import register
 
 ACCEPT = "application/atom+xml, application/rss+xml, application/xml;q=0.9, text/xml;q=0.9, */*;q=0.5"
@@ -22,13 +23,28 @@ class FeedConfig(ProviderConfig):
         return re.sub(r"(?i)^feed:(?=http)", "", re.sub(r"(?i)^feed://", "https://", url))
 
 
+class FeedSecret(ProviderSecret):
+    """Only a private feed needs one."""
+
+    token: Token | None = None
+    username: str = ""
+    password: str = ""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.username:
+            return {"Authorization": "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()}
+        return {"Authorization": f"Bearer {self.token}"} if self.token else {}
+
+
 @register
 class Feed(WatcherProvider):
     """Dates and order mean little in a feed, so the watermark is the entries that have been seen."""
 
     name = "feed"
-    label = "RSS or Atom feed"
+    label = "Feed"
     config_model = FeedConfig
+    secret_model = FeedSecret
     details = ("categories",)
 
     @classmethod
@@ -41,7 +57,8 @@ class Feed(WatcherProvider):
         return (await self.fetch_new({"seen": [], "digest": "", "validators": {}})).watermark
 
     async def fetch_new(self, watermark: dict[str, Any]) -> Batch:
-        response = await self.request("GET", self.config.url, headers={"Accept": ACCEPT, **watermark["validators"]})
+        headers = {"Accept": ACCEPT, **self.secret.headers, **watermark["validators"]}
+        response = await self.request("GET", self.config.url, headers=headers)
         if response.status_code == 304:
             return Batch([], watermark)
         digest = hashlib.sha256(self.checked(response).content).hexdigest()

@@ -126,3 +126,14 @@ def test_a_private_address_is_not_called(start, settings):
     with pytest.raises(ProviderError, match="private"):
         Reader(site)
     assert site.requests == []
+
+
+@pytest.mark.parametrize(
+    ("secret", "header"),
+    [({"token": "sesame"}, "Bearer sesame"), ({"username": "me", "password": "sesame"}, "Basic bWU6c2VzYW1l")],
+)
+def test_a_private_feeds_credential_goes_to_its_own_host_alone(start, secret, header):
+    site, other = start(Site), start(Site)
+    site.secret, site.script = secret, [Reply(302, b"", {"Location": other.url})]
+    Reader(site)
+    assert [server.requests[0].headers["Authorization"] for server in (site, other)] == [header, None]

@@ -1,0 +1,1 @@
+from watchers.admin import events, watchers  # noqa: F401

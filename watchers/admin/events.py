@@ -1,0 +1,57 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.utils.html import format_html
+
+from scheduler.admin import ServiceAdmin, badge, code, link, moment
+from scheduler.admin.display import NOTHING, clock
+from watchers.models import Disposition, WatcherEvent
+
+
+@admin.register(WatcherEvent)
+class WatcherEventAdmin(ServiceAdmin):
+    list_display = ("title", "found_by", "sender", "verdict", "reason", "found")
+    list_filter = ("disposition", "decided_by")
+    list_select_related = ("watcher",)
+    search_fields = ("title", "sender", "watcher__name")
+    fieldsets = (
+        (
+            None,
+            {"fields": ("found_by", "title", "sender", "kind", "body", "address", "more", "occurred_at", "created_at")},
+        ),
+        ("Triage", {"fields": ("verdict", "decided_by", "reason", "carried_out")}),
+    )
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        return super().get_queryset(request).defer("watcher__watermark")
+
+    @admin.display(description="Watcher")
+    def found_by(self, event: WatcherEvent) -> str:
+        return link(event.watcher, site=self.admin_site.name)
+
+    @admin.display(description="Disposition")
+    def verdict(self, event: WatcherEvent) -> str:
+        return badge(event.disposition)
+
+    @admin.display(ordering="pk")
+    def found(self, event: WatcherEvent) -> str:
+        return moment(event.created_at)
+
+    @admin.display(description="Text")
+    def body(self, event: WatcherEvent) -> str:
+        return code(event.text) if event.text else NOTHING
+
+    @admin.display(description="Link")
+    def address(self, event: WatcherEvent) -> str:
+        return format_html('<a href="{0}" rel="noreferrer">{0}</a>', event.url) if event.url else NOTHING
+
+    @admin.display(description="Details")
+    def more(self, event: WatcherEvent) -> str:
+        lines = [f"{name}: {value}" for name, value in event.details.items()]
+        return code("\n".join([*lines, f"id: {event.external_id}"]))
+
+    def carried_out(self, event: WatcherEvent) -> str:
+        if event.handled_at:
+            return clock(event.handled_at)
+        return "Waiting for the model." if event.disposition == Disposition.PENDING else "Held for the next digest."

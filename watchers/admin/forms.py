@@ -1,0 +1,116 @@
+"""The watcher's form. Each provider's config model becomes fields of its own, shown when that provider is chosen."""
+
+import json
+import re
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.utils.text import capfirst
+
+from scheduler.admin import ServiceForm
+from scheduler.models import Credential
+from watchers.providers import providers
+
+RULES_HELP = (
+    'Tried in order, before the model. For example: [{"field": "from", "contains": "boss@", "disposition": "notify"}]. '
+    "Fields: title, text, from, url, kind, any. Tests: contains, equals, starts_with, ends_with. "
+    "Dispositions: silent, notify, escalate."
+)
+
+
+class WordsField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return re.findall(r"[^\s,;]+", super().to_python(value) or "")
+
+
+class RulesField(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, list):  # a rule a line
+            lines = ",\n".join(f"  {json.dumps(rule, ensure_ascii=False)}" for rule in value)
+            return lines and f"[\n{lines}\n]"
+        return "" if value is None else super().prepare_value(value)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(initial or None, data)
+
+
+def field_for(name: str, schema: dict[str, Any]) -> forms.Field:
+    """Only the service knows which are required, since that depends on the provider chosen."""
+    options = {
+        "label": capfirst(name.replace("_", " ")).replace("Url", "URL"),
+        "help_text": schema.get("description", ""),
+        "initial": schema.get("default"),
+        "required": False,
+    }
+    kind, wide = schema.get("type"), forms.TextInput({"class": "vTextField", "style": "width: 32em"})
+    if "enum" in schema:
+        return forms.ChoiceField(choices=[(value, capfirst(value)) for value in schema["enum"]], **options)
+    if kind == "boolean":
+        return forms.BooleanField(**options)
+    if kind == "array" and schema.get("items", {}).get("type") == "string":
+        return WordsField(widget=wide, **options)
+    if kind in ("string", "integer", "number"):
+        return forms.CharField(widget=wide, **options)
+    return forms.JSONField(widget=wide, **options)
+
+
+def config_fields(provider: str) -> dict[str, forms.Field]:
+    properties = providers[provider].config_model.model_json_schema()["properties"] if provider in providers else {}
+    return {f"{provider}__{name}": field_for(name, schema) for name, schema in properties.items()}
+
+
+class WatcherForm(ServiceForm):
+    provider = forms.ChoiceField(choices=lambda: [(name, each.label) for name, each in sorted(providers.items())])
+    credential = forms.ModelChoiceField(
+        Credential.objects.none(),
+        required=False,
+        help_text="GitHub, Linear and Slack need a token. For Google, run manage.py connectgoogle.",
+    )
+    rules = RulesField(
+        required=False, help_text=RULES_HELP, widget=forms.Textarea({"rows": 5, "class": "vLargeTextField"})
+    )
+    seen_version = forms.IntegerField(widget=forms.HiddenInput, required=False)
+
+    class Meta:
+        widgets = {"action_prompt": forms.Textarea({"rows": 3, "class": "vLargeTextField"})}
+
+    class Media:
+        js = ["watchers/provider_fields.js"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        watcher = self.instance
+        owner_id = watcher.owner_id if watcher.pk else self.actor.user.pk
+        self.fields["credential"].queryset = Credential.objects.filter(owner_id=owner_id)  # type: ignore[attr-defined]
+        self.initial |= {f"{watcher.provider}__{name}": value for name, value in watcher.config.items()}
+        self.initial["seen_version"] = watcher.version
+
+    def service_fields(self) -> dict[str, Any]:
+        prefix = f"{self.cleaned_data.get('provider', self.instance.provider)}__"
+        config = {
+            name.removeprefix(prefix): value for name, value in self.cleaned_data.items() if name.startswith(prefix)
+        }
+        fields = {
+            name: value
+            for name, value in super().service_fields().items()
+            if "__" not in name and name != "seen_version"
+        }
+        fields["config"] = {name: value for name, value in config.items() if value not in (None, "", [])}
+        return fields | {"version": self.cleaned_data["seen_version"]} if self.instance.pk else fields
+
+    def add_error(self, field: str | None, error: Any) -> None:
+        """A mistake in the config goes beside the field that it was typed in."""
+        if field is not None or not isinstance(error, list):
+            return super().add_error(field, error)
+        for text in ValidationError(error).messages:
+            match = re.fullmatch(r"config: (\w+)[\w.]*: (.*)", text)
+            name = match and f"{self.data.get('provider', self.instance.provider)}__{match[1]}"
+            if match and name in self.fields:
+                super().add_error(name, capfirst(match[2]))
+            else:
+                super().add_error(None, capfirst(text.removeprefix("config: ")))
+        return None

@@ -1,0 +1,53 @@
+from rest_framework import serializers
+
+from scheduler.api import ModelSerializer, MomentField
+from watchers.models import Watcher, WatcherEvent
+
+
+class WatcherSerializer(ModelSerializer):
+    owner = serializers.CharField(source="owner_id", read_only=True)
+    config = serializers.DictField(required=False, help_text="Its shape is given at watcher-providers/.")
+    rules = serializers.ListField(child=serializers.DictField(), required=False)
+    enabled = serializers.BooleanField(read_only=True)
+    health = serializers.CharField(read_only=True)
+    next_poll_at = MomentField(read_only=True, allow_null=True)
+    version = serializers.IntegerField(required=False, help_text="Send it back to be told of someone else's edit.")
+
+    class Meta:
+        model = Watcher
+        fields = (
+            *("id", "owner", "name", "provider", "config", "credential", "poll_interval_seconds", "rules"),
+            *("action_prompt", "status", "enabled", "health", "probing", "consecutive_errors", "last_error"),
+            *("last_poll_at", "last_success_at", "next_poll_at", "schedule", "chat", "version"),
+            *("created_at", "updated_at"),
+        )
+
+
+class WatcherEventSerializer(ModelSerializer):
+    details = serializers.DictField(child=serializers.CharField())
+
+    class Meta:
+        model = WatcherEvent
+        exclude = ("owner", "key")
+
+
+class ConnectionCheckSerializer(serializers.Serializer):
+    ok = serializers.BooleanField()
+    message = serializers.CharField()
+
+
+class PollSerializer(serializers.Serializer):
+    id = serializers.IntegerField(help_text="The run. One that finds nothing is not kept once it has ended.")
+    status = serializers.CharField()
+
+
+class WatcherProviderSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    title = serializers.CharField()
+    config_schema = serializers.DictField(help_text="JSON Schema of a watcher's config.")
+    secret_schema = serializers.DictField(help_text="JSON Schema of its credential's secret.")
+    rule_fields = serializers.ListField(child=serializers.CharField())
+
+
+class WatcherProviderListSerializer(serializers.Serializer):
+    results = WatcherProviderSerializer(many=True)
