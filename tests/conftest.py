@@ -2,6 +2,7 @@ import pytest
 from django.contrib.auth.models import Permission
 
 from scheduler import notifier, service
+from tests.support.browser import open_page  # noqa: F401
 from tests.support.model_server import ModelServer
 
 

@@ -1,7 +1,7 @@
 from scheduler.models.conversation import Conversation, Message
 from scheduler.models.credential import Credential
 from scheduler.models.event import Event, EventBatch
-from scheduler.models.operations import Hold, Mutex, Worker
+from scheduler.models.operations import Hold, Mutex, Overview, Worker
 from scheduler.models.run import Attempt, Run
 from scheduler.models.schedule import Schedule
 
@@ -14,6 +14,7 @@ __all__ = [
     "Hold",
     "Message",
     "Mutex",
+    "Overview",
     "Run",
     "Schedule",
     "Worker",

@@ -75,3 +75,12 @@ class Mutex(Model):
         if not row.exists():
             cls.objects.bulk_create([cls(name=digest)], ignore_conflicts=True)
         return bool(row.select_for_update(skip_locked=not wait))
+
+
+class Overview(Worker):
+    """Gives the admin's overview page its place among the models."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ()
+        verbose_name_plural = "overview"
