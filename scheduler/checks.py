@@ -9,17 +9,18 @@ from django.utils import timezone
 
 from scheduler import db
 from scheduler.actors import Actor
+from scheduler.conf import CHECK_TAG
 from scheduler.engine.declared import fields_of
 from scheduler.registry import declarations
 from scheduler.service import drafting, fields
 
 
-@checks.register
+@checks.register(CHECK_TAG)
 def check_time_zones(**kwargs: Any) -> list[checks.Error]:
     return [] if settings.USE_TZ else [checks.Error("Belfry needs USE_TZ = True.", id="scheduler.E002")]
 
 
-@checks.register
+@checks.register(CHECK_TAG)
 def check_one_database(**kwargs: Any) -> list[checks.Error]:
     ours = [model for model in apps.get_models() if model._meta.app_label in ("scheduler", "reminders", "watchers")]
     strays = sorted(model._meta.label for model in ours if router.db_for_write(model) != db.alias())
@@ -27,7 +28,7 @@ def check_one_database(**kwargs: Any) -> list[checks.Error]:
     return [checks.Error(message, id="scheduler.E003")] if strays else []
 
 
-@checks.register
+@checks.register(CHECK_TAG)
 def check_declarations(**kwargs: Any) -> list[checks.Error]:
     errors = []
     for name in declarations if settings.USE_TZ else ():

@@ -15,6 +15,8 @@ from pydantic import Field, ImportString, NonNegativeFloat, NonNegativeInt, Posi
 from scheduler.choices import ConcurrencyPolicy, MissedRunPolicy, Visibility
 from scheduler.validation import describe_problems
 
+CHECK_TAG = "belfry"
+
 
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
@@ -40,7 +42,7 @@ def settings_reader(name: str, shape: type[S]) -> Callable[[], S]:
             return [checks.Error(str(error), id=f"{name.lower()}.E001")]
         return []
 
-    checks.register(check)
+    checks.register(check, CHECK_TAG)
     setting_changed.connect(lambda **kwargs: read.cache_clear(), weak=False)
     return read
 

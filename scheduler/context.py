@@ -24,8 +24,17 @@ class Context:
         self.scheduled_at: datetime = job.scheduled_at
         self.attempt: int = job.attempt
         self.missed: bool = bool(job.missed)
-        self.cancelled = False  # turns true when the run is cancelled or times out
         self.spawned: Counter[str] = Counter()
+        self.watches_cancelled = self._cancelled = False
+
+    @property
+    def cancelled(self) -> bool:
+        """True once the run is cancelled or timed out. A task that reads it gets a moment to stop by itself."""
+        self.watches_cancelled = True
+        return self._cancelled
+
+    def cancel(self) -> None:
+        self._cancelled = True
 
     @property
     def idempotency_key(self) -> str:

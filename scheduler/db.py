@@ -1,6 +1,7 @@
 """The one database that the three apps share, and its transactions."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,9 @@ from django.apps import apps
 from django.db import InterfaceError, OperationalError, connections, router, transaction
 
 WAKE_CHANNEL = "belfry"
+
+# Threads queue here, since SQLite itself makes a second writer sleep and try again.
+sqlite_turn = threading.RLock()
 
 logger = logging.getLogger("scheduler")
 
@@ -21,6 +25,11 @@ def connection() -> Any:
     return connections[alias()]
 
 
+def is_connected() -> bool:
+    db = connection()
+    return db.connection is not None and db.is_usable()
+
+
 @contextmanager
 def atomic() -> Iterator[Any]:
     """A transaction that will write."""
@@ -30,12 +39,15 @@ def atomic() -> Iterator[Any]:
         db.ensure_connection()
         mode, db.transaction_mode = db.transaction_mode, "IMMEDIATE"
         try:
-            with transaction.atomic(db.alias):
+            with sqlite_turn, transaction.atomic(db.alias):
                 yield db
         finally:
             db.transaction_mode = mode
     else:
+        prelude = None if db.in_atomic_block else getattr(db, "transaction_prelude", None)
         with transaction.atomic(db.alias):
+            if prelude:
+                db.cursor().execute(prelude)
             yield db
 
 

@@ -4,6 +4,7 @@ from django.contrib.auth.models import Permission
 from scheduler import notifier, service
 from tests.support.browser import open_page  # noqa: F401
 from tests.support.model_server import ModelServer
+from tests.support.processes import start_scheduler  # noqa: F401
 
 
 @pytest.fixture

@@ -4,11 +4,12 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db import DataError, IntegrityError
+from django.db import DataError, IntegrityError, OperationalError
 
 from scheduler import access, bulk, db, events
 from scheduler.choices import ConfirmationPolicy, RunStatus, ScheduleStatus
@@ -62,9 +63,12 @@ def fire_due(
         with db.atomic() as connection:
             dues = queries.lock_due(connection, now, limit, ids)
             return Firing(now, reached_at or now, claimant).fire(dues) if dues else Fired()
-    except (IntegrityError, DataError):
+    except (IntegrityError, DataError, OperationalError):
+        if not dues or not db.is_connected():
+            raise
         for due in dues:
-            fire_alone(due.id, now, reached_at or now)
+            with suppress(OperationalError):  # it needs a row that someone else has locked, so it stays due
+                fire_alone(due.id, now, reached_at or now)
         return Fired(len(dues), left_queued={due.task_type for due in dues}, missed=True)
 
 

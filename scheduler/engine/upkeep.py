@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Exists, OuterRef, Q
 
-from scheduler import db
+from scheduler import db, event_stream
 from scheduler.choices import Ending, RunStatus, ScheduleStatus, Stop
 from scheduler.conf import config
 from scheduler.engine import recording, settling
@@ -40,6 +40,14 @@ def expire_held(now: datetime) -> None:
     if ids := list(expired.values_list("pk", flat=True)[:BATCH]):
         with db.atomic():
             settling.stop_runs(expired.filter(pk__in=ids), Stop.ASK, "Nobody approved it in time.", now)
+
+
+def tidy(now: datetime) -> None:
+    """All the housekeeping at once, for a scheduler that won't stay to do it."""
+    expire_held(now)
+    event_stream.number_committed()
+    while prune(now):
+        pass
 
 
 def prune(now: datetime) -> bool:

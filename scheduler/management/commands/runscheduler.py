@@ -1,0 +1,66 @@
+import time
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management.base import BaseCommand, CommandError
+from django.db import Error, connections
+
+from scheduler import db
+from scheduler.conf import CHECK_TAG, config, switched_off
+from scheduler.engine import declared, journal
+from scheduler.models import Run
+from scheduler.runtime.supervisor import Signals, Supervisor
+
+
+class Command(BaseCommand):
+    help = "Fire schedules and execute their runs. Start as many as you like."
+    requires_system_checks: list[str] = []  # run below, once a TERM can no longer cut start-up short
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--once", action="store_true", help="do what is due, then exit")
+        parser.add_argument("--concurrency", type=int, help="how many plain functions run at a time (default: 4)")
+        parser.add_argument("--queues", default="", help="execute only these queues, separated by commas")
+
+    def handle(self, *, once: bool, concurrency: int | None, queues: str, verbosity: int, **options: Any) -> None:
+        if concurrency is not None and concurrency < 1:
+            raise CommandError("--concurrency must be at least 1.")
+        signals = Signals()
+        journal.console = self.show if verbosity else None
+        try:
+            self.check(tags=[CHECK_TAG])  # not all: those would import every URL and view into this process
+            require_tables()
+            if switched_off():
+                self.stand_by(signals, once)
+            else:
+                names = [name.strip() for name in queues.split(",") if name.strip()]
+                Supervisor(signals, concurrency or config().CONCURRENCY, names, once).run()
+        except (ImproperlyConfigured, Error) as error:
+            raise CommandError(error) from error
+        finally:
+            journal.console = None
+            signals.restore()
+
+    def show(self, text: str) -> None:
+        try:
+            self.stdout.write(text)
+            self.stdout.flush()
+        except OSError:
+            journal.console = None  # nobody is reading any more, which is no reason to stop
+
+    def stand_by(self, signals: Signals, once: bool) -> None:
+        """It stays up, so that a service manager doesn't restart it for ever."""
+        declared.reconcile()
+        connections.close_all()
+        journal.write(["SKIP_CRON or CRON_ENABLED has switched this scheduler off: nothing will fire or run"])
+        while not (once or signals.count):
+            time.sleep(0.2)
+
+
+def require_tables() -> None:
+    try:
+        tables = db.connection().introspection.table_names()
+    except Error:
+        return  # the database is down, and the scheduler waits for it
+    if Run._meta.db_table not in tables:
+        raise CommandError("The scheduler's tables don't exist yet. Run `manage.py migrate` first.")

@@ -1,0 +1,1 @@
+"""`runscheduler`: the threads and processes that drive the engine."""

@@ -1,0 +1,146 @@
+"""Inside a child process: execute the jobs that arrive, and report each outcome at once."""
+
+import asyncio
+import select
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.db import connections
+
+from scheduler import db
+from scheduler.engine import output
+from scheduler.engine.execution import Execution, Stopped, current
+from scheduler.engine.work import Job
+from scheduler.runtime.wire import Wire
+
+PULSE_SECONDS = 1
+BLOCKING_SECONDS = 10
+IDLE_CONNECTION_SECONDS = 10
+PROMPT_WRITES = 40
+OUTPUT_INTERVAL = 0.5
+
+
+def serve(connection: socket.socket, is_async: bool) -> None:
+    connection.setblocking(True)
+    with output.captured(), suppress(EOFError, ConnectionError):
+        (AsyncChild if is_async else PlainChild)(Wire(connection)).serve()
+
+
+class Child:
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
+        self.output_sent_at = 0.0
+
+    def share_output(self, execution: Execution) -> None:
+        """So that the tail survives a crash, without letting a flood through."""
+        prompt = execution.writes <= PROMPT_WRITES or time.monotonic() > self.output_sent_at + OUTPUT_INTERVAL
+        if prompt and threading.current_thread() is threading.main_thread():
+            self.output_sent_at = time.monotonic()
+            self.wire.send("output", execution.job.id, execution.output_text)
+
+
+class PlainChild(Child):
+    """One job at a time. Quick jobs come several to a message, with a time after which no more may start."""
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGTERM, self.on_term)
+        databases = connections.all()
+        self.wire.send("idle")
+        while True:
+            if any(database.connection for database in databases) and not self.has_mail(IDLE_CONNECTION_SECONDS):
+                connections.close_all()
+            for kind, *details in self.wire.receive():
+                if kind == "jobs":
+                    self.execute(databases, *details)
+
+    def execute(self, databases: list[Any], jobs: list[tuple[Any, ...]], start_by: float) -> None:
+        for job in jobs:
+            outcome = Execution(Job._make(job), self.share_output).run()
+            self.wire.send("outcome", job[0], *outcome)
+            if any(database.connection for database in databases):
+                db.refresh_connections()
+            if time.monotonic() > start_by:  # checked after sending, which lets the pool take the rest back safely
+                break
+        self.wire.send("idle")
+
+    def has_mail(self, timeout: float) -> bool:
+        return bool(select.select([self.wire.socket], [], [], timeout)[0])
+
+    def on_term(self, *_: Any) -> None:
+        """Only the scheduler's TERM counts, and a message comes before it. A service manager's goes to everyone."""
+        execution = current.get()
+        if execution and self.has_mail(0) and ("stop", execution.job.id) in self.wire.receive():
+            if execution.context:
+                execution.context.cancel()
+            if not (execution.context and execution.context.watches_cancelled):
+                raise Stopped
+
+
+class AsyncChild(Child):
+    """Many jobs on one event loop."""
+
+    def __init__(self, wire: Wire) -> None:
+        super().__init__(wire)
+        self.running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
+        self.blocker: tuple[Execution, float] | None = None
+        self.pulsed_at = time.monotonic()
+        self.refreshing: asyncio.Task[None] | None = None
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGTERM, self.on_term)
+        asyncio.new_event_loop().run_until_complete(self.listen())
+
+    async def listen(self) -> None:
+        loop = asyncio.get_running_loop()
+        reader = ThreadPoolExecutor(1)  # tasks that fill the default executor must not hold up a cancellation
+        self.wire.send("idle")
+        self.pulse()
+        while True:
+            for kind, *details in await loop.run_in_executor(reader, self.wire.receive):
+                if kind == "jobs":
+                    self.start(details[0])
+                elif kind == "stop":
+                    self.stop(details[0])
+
+    def start(self, jobs: list[tuple[Any, ...]]) -> None:
+        if self.refreshing is None or self.refreshing.done():
+            self.refreshing = asyncio.create_task(sync_to_async(db.refresh_connections)())
+        for job in jobs:
+            execution = Execution(Job._make(job), self.share_output)
+            self.running[job[0]] = execution, asyncio.create_task(self.execute(execution))
+
+    def stop(self, run_id: int) -> None:
+        if run_id in self.running:
+            execution, task = self.running[run_id]
+            loop = asyncio.get_running_loop()
+            if execution.context:
+                execution.context.cancel()
+            watching = execution.context and execution.context.watches_cancelled
+            loop.call_later(PULSE_SECONDS if watching else 0, task.cancel)
+
+    async def execute(self, execution: Execution) -> None:
+        outcome = await execution.run_async()
+        del self.running[execution.job.id]
+        self.wire.send("outcome", execution.job.id, *outcome)
+
+    def pulse(self) -> None:
+        self.blocker, self.pulsed_at = None, time.monotonic()
+        if self.running:
+            self.wire.send("pulse")
+        asyncio.get_running_loop().call_later(PULSE_SECONDS, self.pulse)
+
+    def on_term(self, *_: Any) -> None:
+        """The scheduler sends TERM while the loop is silent. It lands in whichever task is blocking it."""
+        execution, now = current.get(), time.monotonic()
+        if execution and now > self.pulsed_at + 1.5 * PULSE_SECONDS:
+            if not self.blocker or self.blocker[0] is not execution:
+                self.blocker = execution, now
+            timed_out = time.time() > execution.started + execution.job.timeout_seconds
+            if timed_out or now > self.blocker[1] + BLOCKING_SECONDS:
+                raise Stopped("It blocked the event loop that async tasks share. Make it a plain function.")
