@@ -44,12 +44,19 @@ def head() -> int:
     return batch.pk * BATCH_SPAN + batch.size - 1 if batch else 0
 
 
+def is_kept(cursor: int) -> bool:
+    """Whether everything after the cursor is still there to be read."""
+    return not cursor or EventBatch.objects.filter(pk=cursor // BATCH_SPAN).exists()
+
+
 def read(after: int, limit: int = BATCH_SPAN) -> Page:
     """About `limit` of the events that committed after the one with this id, whoever may see them."""
     number_committed()
     numbered = EventBatch.objects.filter(position__isnull=False).order_by("position")
     position = numbered.filter(pk=after // BATCH_SPAN).values_list("position", flat=True).first() if after else 0
     if position is None:
+        if is_kept(after):  # someone else is numbering its batch just now
+            return Page([], after)
         raise CursorExpired
     spans: dict[int, range] = {}
     for pk, size in numbered.filter(position__gte=position).values_list("id", "size")[:BATCHES_PER_READ]:

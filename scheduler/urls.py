@@ -1,7 +1,29 @@
+import re
+
+from django.urls import path, re_path
+
 from scheduler.api import Router
+from scheduler.api.views.credentials import CredentialViewSet
+from scheduler.api.views.events import EventViewSet
+from scheduler.api.views.holds import HoldViewSet
+from scheduler.api.views.runs import RunViewSet
+from scheduler.api.views.schedules import ScheduleViewSet
+from scheduler.api.views.schema import ASSETS, DocsView, SchemaView
+from scheduler.api.views.task_types import TaskTypeViewSet
 
 app_name = "scheduler"
 
 router = Router()
+router.register("schedules", ScheduleViewSet)
+router.register("runs", RunViewSet)
+router.register("events", EventViewSet)
+router.register("holds", HoldViewSet)
+router.register("credentials", CredentialViewSet)
+router.register("task-types", TaskTypeViewSet, basename="task-type")
 
-urlpatterns = router.urls
+urlpatterns = [
+    *router.urls,
+    path("schema/", SchemaView.as_view(), name="schema"),
+    path("docs/", DocsView.as_view(), name="docs"),
+    re_path(rf"^docs/(?P<asset>{'|'.join(map(re.escape, ASSETS))})$", DocsView.as_view()),
+]

@@ -5,6 +5,7 @@ from scheduler import notifier, service
 from tests.support.browser import open_page  # noqa: F401
 from tests.support.model_server import ModelServer
 from tests.support.processes import start_scheduler  # noqa: F401
+from tests.support.site import serve_site
 
 
 @pytest.fixture
@@ -51,3 +52,9 @@ def model(settings):
     with ModelServer() as server:
         settings.SCHEDULER = settings.SCHEDULER | {"MODEL": server.setting}
         yield server
+
+
+@pytest.fixture
+def site(transactional_db):
+    with serve_site() as site:
+        yield site

@@ -79,6 +79,11 @@ class View(APIView):
         serializer.is_valid(raise_exception=True)
         return serializer.validated_data
 
+    def asked(self, shape: Any) -> dict[str, Any]:
+        """The serializer's fields from the query string, validated."""
+        query = self.request.query_params
+        return self.validated(shape, {name: query[name] for name in shape().fields if query.get(name)})
+
 
 class ViewSet(ViewSetMixin, View, GenericAPIView):
     """Shows the rows of `queryset` that are `visible_to` the user, so another user's object is a 404."""

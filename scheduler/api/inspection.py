@@ -4,6 +4,7 @@ from typing import Any
 
 from drf_spectacular import openapi
 from drf_spectacular.plumbing import ResolvedComponent
+from rest_framework.settings import api_settings
 
 from scheduler.api.parsing import JSONParser
 
@@ -20,7 +21,12 @@ FAILURES = {
 }
 
 
-class AutoSchema(openapi.AutoSchema):
+# `extend_schema` builds on the host's default class. Where that is not drf-spectacular's, it has to come last.
+DEFAULT: Any = api_settings.DEFAULT_SCHEMA_CLASS
+BASES = (DEFAULT,) if issubclass(DEFAULT, openapi.AutoSchema) else (openapi.AutoSchema, DEFAULT)
+
+
+class AutoSchema(*BASES):  # type: ignore[misc]
     def map_parsers(self) -> list[Any]:
         return [JSONParser.media_type]
 

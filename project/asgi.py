@@ -1,0 +1,10 @@
+import os
+
+from django.contrib.staticfiles.handlers import ASGIStaticFilesHandler
+from django.core.asgi import get_asgi_application
+
+from scheduler.asgi import with_events
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
+
+application = with_events(ASGIStaticFilesHandler(get_asgi_application()))

@@ -1,0 +1,93 @@
+import json
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Q, TextField
+from django.db.models.functions import Cast
+from django_filters import rest_framework as filters
+
+from scheduler import db
+from scheduler.api.filtering import FilterSet, IdFilter, MomentFilter
+from scheduler.choices import RunStatus, ScheduleStatus
+from scheduler.models import Event, Run, Schedule
+
+UNFINISHED = {RunStatus.HELD, RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING}
+
+
+class OwnedFilterSet(FilterSet):
+    owner = filters.CharFilter(method="by_owner", help_text="A user's id, or me.")
+
+    def by_owner(self, rows: Any, name: str, value: str) -> Any:
+        try:
+            pk = self.request.user.pk if value.lower() == "me" else value
+            return rows.filter(owner_id=rows.model._meta.get_field("owner").target_field.clean(pk, None))
+        except ValidationError:
+            raise ValidationError({name: "Give a user's id, or me."}) from None
+
+
+class ScheduleFilters(OwnedFilterSet):
+    search = filters.CharFilter(method="by_words", max_length=200, help_text="Part of the name or key.")
+    tag = filters.CharFilter(method="by_tag", max_length=255)
+    enabled = filters.BooleanFilter(method="by_enabled")
+    next_run_after = MomentFilter("next_run_at", "gte")
+    next_run_before = MomentFilter("next_run_at", "lt")
+
+    class Meta:
+        model = Schedule
+        fields = [
+            *("status", "type", "task_type", "queue", "key", "visibility"),
+            *("source", "source_id", "managed_by", "conversation"),
+        ]
+
+    def by_words(self, rows: Any, name: str, value: str) -> Any:
+        return rows.filter(Q(name__icontains=value) | Q(key__icontains=value))
+
+    def by_tag(self, rows: Any, name: str, value: str) -> Any:
+        if db.connection().vendor == "postgresql":
+            return rows.filter(tags__contains=[value])
+        # Elsewhere the column is text, in which a letter may or may not be escaped.
+        spellings = [Q(tag_text__contains=json.dumps(value, ensure_ascii=escaped)) for escaped in (True, False)]
+        return rows.alias(tag_text=Cast("tags", TextField())).filter(spellings[0] | spellings[1])
+
+    def by_enabled(self, rows: Any, name: str, value: bool) -> Any:
+        return (rows.exclude if value else rows.filter)(status=ScheduleStatus.DISABLED)
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        asks_for_deleted = ScheduleStatus.DELETED in self.form.cleaned_data["status"]
+        return super().filter_queryset(queryset if asks_for_deleted else queryset.existing())
+
+
+class RunFilters(OwnedFilterSet):
+    error = filters.CharFilter(lookup_expr="icontains", max_length=1000, help_text="Part of the error.")
+    scheduled_after = MomentFilter("scheduled_at", "gte")
+    scheduled_before = MomentFilter("scheduled_at", "lt")
+    finished_after = MomentFilter("finished_at", "gte")
+    finished_before = MomentFilter("finished_at", "lt")
+
+    class Meta:
+        model = Run
+        fields = ["schedule", "status", "trigger", "task_type", "queue", "parent"]
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        statuses = set(self.form.cleaned_data["status"])
+        return super().filter_queryset(queryset.unfinished() if statuses and statuses <= UNFINISHED else queryset)
+
+
+class EventFilters(OwnedFilterSet):
+    type = filters.CharFilter(method="by_types", max_length=1000, help_text="Types, separated by commas.")
+    run = IdFilter(method="by_run")
+    created_after = MomentFilter("created_at", "gte")
+    created_before = MomentFilter("created_at", "lt")
+
+    class Meta:
+        model = Event
+        fields = ["schedule"]
+
+    def by_types(self, rows: Any, name: str, value: str) -> Any:
+        given = ",".join(self.data.getlist(name))
+        return rows.filter(type__in=[word.strip().lower() for word in given.split(",")])
+
+    def by_run(self, rows: Any, name: str, value: int) -> Any:
+        # Events are indexed by schedule, and by run only where they have no schedule.
+        schedule_id = Run.objects.filter(pk=value).values_list("schedule_id", flat=True).first()
+        return rows.filter(Q(schedule_id=schedule_id) | Q(schedule_id=None), run_id=value)

@@ -1,0 +1,184 @@
+"""The shapes of requests and answers. The service validates what is written; these describe it."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from scheduler.api.serializing import ModelSerializer, MomentField
+from scheduler.models import Attempt, Credential, Event, Hold, Run, Schedule
+from scheduler.service.drafting import WHEN
+from scheduler.service.fields import TYPES
+
+WRITABLE = [name for name in TYPES if name not in ("owner", "created_by")]
+ATTEMPTS_SHOWN = 20
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {}})
+class ObjectField(serializers.JSONField):
+    pass
+
+
+def names() -> serializers.ListField:
+    return serializers.ListField(child=serializers.CharField(max_length=255), max_length=50, required=False)
+
+
+def count() -> serializers.IntegerField:
+    return serializers.IntegerField(min_value=1, max_value=100, default=5, help_text="How many runs to list.")
+
+
+def version() -> serializers.IntegerField:
+    return serializers.IntegerField(required=False, help_text="The version that you saw. If it is old, you get a 409.")
+
+
+class ScheduleSerializer(ModelSerializer):
+    summary = serializers.SerializerMethodField(help_text="Its timing in plain words.")
+    enabled = serializers.BooleanField(required=False)
+    conversation = serializers.IntegerField(source="conversation_id", required=False, allow_null=True)
+    tags = names()
+    required_permissions = names()
+    metadata = ObjectField(required=False)
+    task_input = ObjectField(required=False, help_text="Keyword arguments, as the task type's input_schema describes.")
+    task_metadata = ObjectField(required=False)
+
+    class Meta:
+        model = Schedule
+        read_only_fields = [
+            *("status", "confirmation_reason", "next_run_at", "last_run_at", "run_count"),
+            *("owner", "created_by", "managed_by", "version", "created_at", "updated_at"),
+        ]
+        fields = ["id", *WRITABLE, "summary", *read_only_fields]
+        extra_kwargs = {name: {"required": name in ("name", "task_type")} for name in WRITABLE}
+
+    def get_summary(self, schedule: Schedule) -> str:
+        try:
+            return schedule.timing.describe()
+        except ValidationError:  # one broken row must not take the list down
+            return schedule.expression
+
+
+class ScheduleChangesSerializer(ScheduleSerializer):
+    version = version()
+
+    class Meta(ScheduleSerializer.Meta):
+        extra_kwargs = {name: {"required": False} for name in WRITABLE}
+
+
+class PreviewSerializer(ScheduleChangesSerializer):
+    """A schedule, of which only the timing counts."""
+
+    count = count()
+
+    class Meta(ScheduleChangesSerializer.Meta):
+        fields = [*ScheduleSerializer.Meta.fields, "count"]
+
+    TIMING = WHEN | {"syntax", "max_runs", "grace_seconds"}
+
+
+class CountSerializer(serializers.Serializer):
+    count = count()
+
+
+class NextRunsSerializer(serializers.Serializer):
+    summary = serializers.CharField()
+    next_runs = serializers.ListField(child=MomentField())
+
+
+class ConfirmationSerializer(serializers.Serializer):
+    version = version()
+
+
+class BackfillSerializer(serializers.Serializer):
+    start = MomentField(help_text="Without an offset, it is read in the schedule's time zone.")
+    end = MomentField()
+
+
+class QueuedRunsSerializer(serializers.Serializer):
+    count = serializers.IntegerField()
+    runs = serializers.ListField(child=serializers.IntegerField())
+
+
+class RetryableSerializer(serializers.Serializer):
+    count = serializers.IntegerField()
+
+
+class AttemptSerializer(ModelSerializer):
+    class Meta:
+        model = Attempt
+        fields = ["number", "ending", "worker", "started_at", "finished_at", "error", "traceback", "output"]
+        read_only_fields = fields
+
+
+class RunSerializer(ModelSerializer):
+    schedule_name = serializers.CharField(source="schedule.name", read_only=True, allow_null=True)
+    task_input = ObjectField(read_only=True)
+
+    class Meta:
+        model = Run
+        fields = [
+            *("id", "schedule", "schedule_name", "number", "trigger", "status", "reason", "task_type", "task_input"),
+            *("scheduled_at", "ready_at", "started_at", "finished_at", "attempt", "max_attempts", "result", "error"),
+            *("queue", "priority", "worker", "missed", "covers", "covers_until", "parent", "root"),
+            *("owner", "visibility"),
+        ]
+        read_only_fields = fields
+
+
+class RunDetailSerializer(RunSerializer):
+    attempts = serializers.SerializerMethodField(help_text=f"The last {ATTEMPTS_SHOWN}, oldest first.")
+    child_count = serializers.IntegerField(source="children.count", read_only=True)
+
+    class Meta(RunSerializer.Meta):
+        fields = [*RunSerializer.Meta.fields, "attempts", "child_count"]
+
+    @extend_schema_field(AttemptSerializer(many=True))
+    def get_attempts(self, run: Run) -> Any:
+        return AttemptSerializer(list(run.attempts.order_by("-id")[:ATTEMPTS_SHOWN])[::-1], many=True).data
+
+
+class EventSerializer(ModelSerializer):
+    data = ObjectField(read_only=True)  # type: ignore[assignment]
+
+    class Meta:
+        model = Event
+        fields = read_only_fields = ["id", "type", "created_at", "schedule", "run", "actor", "data"]
+
+
+class StreamPositionSerializer(serializers.Serializer):
+    after = serializers.IntegerField(
+        required=False, min_value=0, max_value=2**62, help_text="A cursor, or an event's id. Omit it to start from now."
+    )
+
+
+class StreamPageSerializer(serializers.Serializer):
+    results = EventSerializer(many=True)
+    cursor = serializers.IntegerField(help_text="Ask again after this. It stays the same when nothing is new.")
+    reset = serializers.BooleanField(help_text="The given cursor was pruned, so events may have been lost.")
+
+
+class HoldSerializer(ModelSerializer):
+    class Meta:
+        model = Hold
+        fields = ["id", "queue", "task_type", "reason", "created_by", "created_at"]
+        read_only_fields = ["created_by"]
+        extra_kwargs = {"queue": {"required": False}, "task_type": {"required": False}}
+        validators: list[Any] = []
+
+
+class CredentialSerializer(ModelSerializer):
+    secret = serializers.JSONField(write_only=True, help_text="A token, or an object of named values.")
+
+    class Meta:
+        model = Credential
+        fields = ["id", "name", "kind", "secret", "owner", "created_at", "updated_at"]
+        read_only_fields = ["owner"]
+
+
+class TaskTypeSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    description = serializers.CharField(allow_blank=True)
+    public = serializers.BooleanField()
+    permission = serializers.CharField(allow_null=True)
+    input_schema = ObjectField(source="signature.json_schema", help_text="The JSON Schema of task_input.")
+    defaults = ObjectField(source="schedule_defaults", help_text="What its schedules get unless they say otherwise.")

@@ -1,0 +1,12 @@
+const { csrfHeader, csrfToken } = document.getElementById("docs").dataset;
+
+SwaggerUIBundle({
+  url: "../schema/",
+  dom_id: "#docs",
+  deepLinking: true,
+  validatorUrl: null,
+  requestInterceptor(request) {
+    if (new URL(request.url, location.href).origin === location.origin) request.headers[csrfHeader] = csrfToken;
+    return request;
+  },
+});

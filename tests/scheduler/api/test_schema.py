@@ -1,0 +1,17 @@
+import pytest
+from drf_spectacular.drainage import GENERATOR_STATS, reset_generator_stats
+from drf_spectacular.validation import validate_schema
+
+from scheduler.api.views import schema
+
+
+@pytest.mark.once
+def test_the_schema_is_valid_and_has_no_warnings(api):
+    schema.openapi.cache_clear()
+    reset_generator_stats()
+    document = api.get("/api/schema/", HTTP_ACCEPT="application/vnd.oai.openapi").json()
+    assert not GENERATOR_STATS
+    validate_schema(document)
+    assert {"/api/schedules/{id}/run-now/", "/api/runs/", "/api/task-types/{name}/"} <= document["paths"].keys()
+    assert not [path for path in document["paths"] if "_" in path.split("/")[-2].strip("{}") and "{" not in path]
+    assert "secret" not in document["components"]["schemas"]["Credential"]["properties"]
