@@ -18,13 +18,13 @@ from django.utils.text import capfirst
 from scheduler import access, db
 from scheduler.actors import Actor
 from scheduler.admin.buttons import Button
-from scheduler.admin.display import NOTHING
 from scheduler.admin.forms import OBJECTIONS, ServiceForm, objection, show_on
 from scheduler.admin.lists import UncountedList, count_up_to
 from scheduler.models.encrypted import SealedField
+from scheduler.templatetags.belfry import NOTHING
 
 MAX_BULK = 1000
-MAX_OWNERS_MATCHED = 500
+MAX_MATCHED = 500
 
 
 def actor_of(request: HttpRequest) -> Actor:
@@ -50,6 +50,7 @@ class ServiceAdmin(admin.ModelAdmin):
 
     class Media:
         css = {"all": ["scheduler/admin.css"]}
+        js = ["scheduler/live.js"]
 
     def __init__(self, model: Any, admin_site: admin.AdminSite) -> None:
         super().__init__(model, admin_site)
@@ -128,7 +129,7 @@ class ServiceAdmin(admin.ModelAdmin):
             return Q()
         users = get_user_model()
         named = users._base_manager.filter(**{f"{users.USERNAME_FIELD}__icontains": term})
-        ids = list(named.order_by(users.USERNAME_FIELD).values_list("pk", flat=True)[:MAX_OWNERS_MATCHED])
+        ids = list(named.order_by(users.USERNAME_FIELD).values_list("pk", flat=True)[:MAX_MATCHED])
         return Q(owner_id__in=ids) if ids else Q()
 
     def response_action(self, request: HttpRequest, queryset: Any, **options: Any) -> Any:
@@ -236,7 +237,7 @@ class ServiceAdmin(admin.ModelAdmin):
         form = button.form(request.POST if request.method == "POST" else None) if button.form else None
         if request.method == "POST" and (form is None or form.is_valid()):
             fields = form.cleaned_data if form else {key: request.POST.get(key, "") for key in button.sends}
-            subject = f"The {self.opts.verbose_name} “{obj}”"
+            subject = f"“{obj}”"
             try:
                 result = button.function(obj, actor=actor_of(request), **fields)
                 messages.success(request, button.message(subject, result))
@@ -261,8 +262,9 @@ class ServiceAdmin(admin.ModelAdmin):
 
     def page(self, request: HttpRequest, template: str, obj: Any = None, /, **context: Any) -> TemplateResponse:
         """A page of this model's, from a template that extends the change form for its breadcrumbs."""
-        request.current_app = self.admin_site.name
         around = {"opts": self.opts, "original": obj, "has_view_permission": True, "media": self.media}
-        return TemplateResponse(
-            request, f"scheduler/admin/{template}", self.admin_site.each_context(request) | around | context
-        )
+        return self.fragment(request, template, self.admin_site.each_context(request) | around | context)
+
+    def fragment(self, request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, f"scheduler/admin/{template}", context)

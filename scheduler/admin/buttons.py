@@ -19,7 +19,7 @@ SHOWN_OBJECTIONS = 5
 class Button:
     label: str
     function: Callable[..., Any]  # called as function(obj, actor=actor, **fields)
-    done: str | Callable[[Any], str]  # ends "The schedule “X” was ...", or makes a whole message of the result
+    done: str | Callable[[Any], str]  # ends "“X” was ...", or makes a whole message of the result
     when: Callable[[Any], Any] = bool  # whether an object's page offers it
     bulk: bool = False
     form: type[forms.Form] | None = None  # asked for on a page of its own; its cleaned data are the fields

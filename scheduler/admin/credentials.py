@@ -9,9 +9,9 @@ from django.views.decorators.debug import sensitive_post_parameters, sensitive_v
 
 from scheduler import service
 from scheduler.admin.base import ServiceAdmin, actor_of
-from scheduler.admin.display import moment
 from scheduler.admin.forms import ServiceForm
 from scheduler.models import Credential
+from scheduler.templatetags.belfry import moment
 
 
 class CredentialForm(ServiceForm):

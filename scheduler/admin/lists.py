@@ -18,9 +18,12 @@ class AtLeast(int):
         return f"{self - 1:,}+"
 
 
+def at_most(count: int, limit: int) -> int:
+    return AtLeast(limit + 1) if count > limit else count
+
+
 def count_up_to(queryset: Any, limit: int) -> int:
-    count = queryset.order_by()[: limit + 1].count()
-    return AtLeast(count) if count > limit else count
+    return at_most(queryset.order_by()[: limit + 1].count(), limit)
 
 
 class UncountedList(ChangeList):
@@ -33,7 +36,7 @@ class UncountedList(ChangeList):
         ids = list(self.queryset.values_list("pk", flat=True)[start : start + COUNTED_AHEAD + 1])
         if start and not ids:
             raise IncorrectLookupParameters
-        self.result_count = (AtLeast if len(ids) > COUNTED_AHEAD else int)(start + len(ids))
+        self.result_count = at_most(start + len(ids), start + COUNTED_AHEAD)
         self.paginator = Paginator(range(start + len(ids[:COUNTED_AHEAD])), self.list_per_page)
         self.result_list = self.queryset.filter(pk__in=ids[: self.list_per_page])
         self.model_admin.prepare_page(request, list(self.result_list))  # type: ignore[attr-defined]

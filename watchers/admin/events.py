@@ -5,7 +5,7 @@ from django.http import HttpRequest
 from django.utils.html import format_html
 
 from scheduler.admin import ServiceAdmin, badge, code, link, moment
-from scheduler.admin.display import NOTHING, clock
+from scheduler.templatetags.belfry import NOTHING, clock
 from watchers.models import Disposition, WatcherEvent
 
 

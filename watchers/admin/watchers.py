@@ -5,7 +5,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
 from scheduler.admin import Button, ServiceAdmin, badge, moment
-from scheduler.admin.display import span
+from scheduler.templatetags.belfry import span
 from watchers import service
 from watchers.admin.forms import WatcherForm, config_fields
 from watchers.models import Status, Watcher

@@ -1,0 +1,118 @@
+"""How things stand, as far as the viewer may see. Every query here reads a bounded number of rows."""
+
+import re
+from collections import defaultdict
+from datetime import datetime, timedelta
+from os.path import commonprefix
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib import admin
+from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
+from django.db.models.functions import Left
+from django.http import HttpRequest
+from django.utils import timezone
+
+from scheduler.admin import chart, tally
+from scheduler.admin.base import ServiceAdmin, actor_of
+from scheduler.admin.lists import at_most, count_up_to
+from scheduler.admin.live import schedule_names, socket_path
+from scheduler.choices import RunStatus, ScheduleStatus
+from scheduler.models import Hold, Overview, Run, Schedule, Worker
+from scheduler.templatetags.belfry import LONGEST_LINE, first_line
+
+SHOWN = 6
+COUNTED = 10_000
+FAILURES_READ = 1000
+# Ids and times differ between failures with one cause. Short numbers, such as HTTP statuses, tell causes apart.
+INCIDENTAL = re.compile(r"[\da-f-]{8,}|\d[\d:.]{3,}")
+
+
+@admin.register(Overview)
+class OverviewAdmin(ServiceAdmin):
+    def get_urls(self) -> list[Any]:
+        return [
+            self.route("", self.changelist_view, "changelist"),
+            self.route("live/", self.live_view, "live"),
+            self.route("chart/", self.chart_view, "chart"),
+        ]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        context = self.standing(request) | self.last_day(request)
+        return self.page(request, "overview.html", title="Overview", socket=socket_path(request), **context)
+
+    def live_view(self, request: HttpRequest) -> Any:
+        return self.fragment(request, "overview_live.html", self.standing(request))
+
+    def chart_view(self, request: HttpRequest) -> Any:
+        return self.fragment(request, "chart.html", self.last_day(request))
+
+    def last_day(self, request: HttpRequest) -> dict[str, Any]:
+        hours, counted_until = tally.last_day(actor_of(request), timezone.now())
+        return {"chart": chart.draw(hours), "counted_until": counted_until}
+
+    def standing(self, request: HttpRequest) -> dict[str, Any]:
+        actor, now = actor_of(request), timezone.now()
+        runs, schedules = Run.objects.visible_to(actor), Schedule.objects.visible_to(actor)
+        running, queued = runs.unfinished(RunStatus.RUNNING), runs.unfinished(RunStatus.QUEUED)
+        theirs = Q() if actor.is_administrator else Q(owner_id=request.user.pk)
+        held = runs.unfinished(RunStatus.HELD).filter(theirs).order_by("pk")
+        unconfirmed = schedules.filter(theirs, status=ScheduleStatus.PENDING_CONFIRMATION).order_by("pk")
+        holds = Hold.objects.order_by("pk")
+        if not actor.is_administrator:
+            holds = holds.filter(Exists(queued.filter(Q(queue=OuterRef("queue")) | Q(task_type=OuterRef("task_type")))))
+
+        listed = {"running": list(running.order_by("started_at")[:SHOWN]), "held": list(held[:SHOWN])}
+        prefetch_related_objects([*listed["running"], *listed["held"]], schedule_names(request))
+        failures = failures_by_error(runs, now)
+        return {
+            "next": self.url("changelist"),
+            "is_administrator": actor.is_administrator,
+            "workers": Worker.objects.alive().count(),
+            "holds": self.with_buttons(request, holds[:SHOWN], "release"),
+            "running": listed["running"],
+            "running_count": count_up_to(running, COUNTED),
+            "queued_count": count_up_to(queued, COUNTED),
+            "oldest_queued": queued.filter(ready_at__lte=now).order_by("ready_at").values("pk", "ready_at").first(),
+            "held": self.with_buttons(request, listed["held"], "approve", "dismiss"),
+            "held_count": count_up_to(held, COUNTED),
+            "unconfirmed": self.with_buttons(request, unconfirmed[:SHOWN], "confirm"),
+            "unconfirmed_count": count_up_to(unconfirmed, COUNTED),
+            "coming": schedules.filter(next_run_at__isnull=False).order_by("next_run_at")[:SHOWN],
+            "failures": failures[:SHOWN],
+            "failure_count": at_most(sum(group["count"] for group in failures), FAILURES_READ),
+        }
+
+    def with_buttons(self, request: HttpRequest, objects: Any, *names: str) -> list[tuple[Any, list[Any]]]:
+        def buttons(obj: Any) -> list[Any]:
+            offers = self.admin_site.get_model_admin(type(obj)).buttons_for(request, obj)  # type: ignore[attr-defined]
+            return [offer for offer in offers if offer["button"].name in names]
+
+        return [(obj, buttons(obj)) for obj in objects]
+
+
+def failures_by_error(runs: Any, now: datetime) -> list[dict[str, Any]]:
+    """The last day's newest failures, commonest first."""
+    failed = runs.filter(status=RunStatus.FAILED, finished_at__gte=now - timedelta(days=1)).order_by("-pk")
+    groups = defaultdict(list)
+    for task_type, ended, error in failed.values_list("task_type", "finished_at", Left("error", LONGEST_LINE))[
+        : FAILURES_READ + 1
+    ]:
+        groups[task_type, INCIDENTAL.sub("#", first_line(error))].append((ended, error))
+    return [
+        {
+            "task_type": task_type,
+            "count": len(group),
+            "last": max(group)[0],
+            "error": first_line(max(group)[1]),
+            "query": urlencode(
+                {
+                    "status": RunStatus.FAILED,
+                    "ended": "day",
+                    "task_type": task_type,
+                    "error__startswith": commonprefix([error for _, error in group]),
+                }
+            ),
+        }
+        for (task_type, _), group in sorted(groups.items(), key=lambda item: -len(item[1]))
+    ]

@@ -1,0 +1,79 @@
+// Keeps each [data-live] element in step with the fragment at its address. Polling does the work;
+// an event from the WebSocket, where the server has one, only brings the next poll forward.
+"use strict";
+{
+  const USUAL_SECONDS = 2;
+  const LEAST_PAUSE_MS = 500;
+
+  // Changes only what differs, so that focus, selections, scrolling and open attempts survive.
+  function patchChildren(shown, fresh) {
+    const wanted = [...fresh.childNodes];
+    const ids = new Set(wanted.map((node) => node.id));
+    for (const node of [...shown.children]) if (node.id && !ids.has(node.id)) node.remove();
+    wanted.forEach((node, place) => {
+      const here = shown.childNodes[place];
+      const twin = node.id ? [...shown.children].find((child) => child.id === node.id) : !here?.id && here;
+      const kept = twin && twin.nodeName === node.nodeName ? patch(twin, node) : node;
+      if (kept !== here) shown.insertBefore(kept, here ?? null);
+    });
+    while (shown.childNodes.length > wanted.length) shown.lastChild.remove();
+  }
+
+  function patch(shown, fresh) {
+    if (shown.nodeType !== Node.ELEMENT_NODE) {
+      if (shown.nodeValue !== fresh.nodeValue) shown.nodeValue = fresh.nodeValue;
+      return shown;
+    }
+    for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
+      const value = fresh.getAttribute(name);
+      if (name === "open" || value === shown.getAttribute(name)) continue;
+      if (value === null) shown.removeAttribute(name);
+      else shown.setAttribute(name, value);
+    }
+    patchChildren(shown, fresh);
+    return shown;
+  }
+
+  function listen(path, nudge) {
+    const socket = new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"));
+    socket.onmessage = nudge;
+    socket.onopen = () => (socket.onclose = () => setTimeout(listen, 5000, path, nudge));
+  }
+
+  async function follow(region, report) {
+    const usualMs = 1000 * (region.dataset.seconds ?? USUAL_SECONDS);
+    let nudge = () => {};
+    document.addEventListener("visibilitychange", () => nudge());
+    if (region.dataset.socket) listen(region.dataset.socket, () => nudge());
+    let nudged = new Promise((resolve) => (nudge = resolve));
+    const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+    let rested = pause(0);
+    for (;;) {
+      await Promise.all([rested, region.querySelector("[data-hurry]") ?? Promise.race([nudged, pause(usualMs)])]);
+      nudged = new Promise((resolve) => (nudge = resolve));
+      rested = pause(LEAST_PAUSE_MS);
+      if (document.hidden) continue;
+      try {
+        const response = await fetch(region.dataset.live, { redirect: "manual", signal: AbortSignal.timeout(20000) });
+        if (response.type === "opaqueredirect") return report("bad", "Signed out");
+        if (response.status === 404) return report("bad", "No longer available");
+        if (!response.ok) throw new Error(response.statusText);
+        const template = document.createElement("template");
+        template.innerHTML = await response.text();
+        patchChildren(region, template.content);
+        report("good", "Live");
+      } catch {
+        report("warn", "Reconnecting");
+      }
+    }
+  }
+
+  document.addEventListener("DOMContentLoaded", () => {
+    const regions = document.querySelectorAll("[data-live]");
+    if (!regions.length) return;
+    const light = document.createElement("span");
+    const report = (tone, text) => Object.assign(light, { className: `belfry-light ${tone}`, textContent: text });
+    document.querySelector("#content h1")?.append(report("good", "Live"));
+    regions.forEach((region) => follow(region, report));
+  });
+}

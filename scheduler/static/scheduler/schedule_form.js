@@ -1,0 +1,65 @@
+// Shows only the fields that apply, the chosen task's arguments, and the next runs of the timing as it is typed.
+"use strict";
+document.addEventListener("DOMContentLoaded", () => {
+  const form = document.getElementById("schedule_form");
+  const preview = document.getElementById("belfry-preview");
+  if (!preview) return;
+  const fields = form.elements;
+  const TIMING = "type expression interval_seconds run_at timezone start_at end_at max_runs stagger_seconds".split(" ");
+
+  function showWhatApplies() {
+    const values = new FormData(form);
+    for (const input of form.querySelectorAll("[data-shown-when]")) {
+      const [decider, ...shownFor] = input.dataset.shownWhen.split(" ");
+      const row = input.closest(".form-row");
+      row.classList.toggle("hidden", !shownFor.includes(values.get(decider)) && !row.querySelector(".errorlist"));
+    }
+    for (const fieldset of form.querySelectorAll("fieldset.module")) {
+      fieldset.classList.toggle("hidden", !fieldset.querySelector(".form-row:not(.hidden)"));
+    }
+    fields.expression.rows = Math.max(fields.expression.value.split("\n").length, fields.type.value === "cron" ? 1 : 4);
+  }
+
+  const guide = Object.assign(document.createElement("div"), { className: "belfry-guide" });
+  let suggested = "";
+  function describeTask() {
+    const template = [...form.querySelectorAll("template")].find((t) => t.dataset.task === fields.task_type.value);
+    guide.replaceChildren(template?.content.cloneNode(true) ?? "");
+    const required = [...guide.querySelectorAll("[data-required]")].map((item) => [item.dataset.required, null]);
+    if (fields.task_input.value === suggested) {
+      suggested = required.length ? JSON.stringify(Object.fromEntries(required), null, 2) : "";
+      fields.task_input.value = suggested;
+    }
+    fields.task_input.rows = Math.min(20, Math.max(3, fields.task_input.value.split("\n").length));
+  }
+
+  let asking, timer;
+  async function askForPreview() {
+    asking?.abort();
+    asking = new AbortController();
+    const body = new URLSearchParams([...TIMING, "csrfmiddlewaretoken"].map((name) => [name, fields[name].value]));
+    try {
+      const response = await fetch(preview.dataset.url, { method: "POST", body, redirect: "error", signal: asking.signal });
+      if (!response.ok) throw new Error(response.statusText);
+      preview.innerHTML = await response.text();
+    } catch (error) {
+      if (error.name !== "AbortError") preview.textContent = "The preview is unavailable.";
+    }
+  }
+
+  form.addEventListener("input", ({ target }) => {
+    showWhatApplies();
+    if (target.name === "task_type") describeTask();
+    if (TIMING.includes(target.name)) {
+      clearTimeout(timer);
+      timer = setTimeout(askForPreview, 150);
+    }
+  });
+
+  showWhatApplies();
+  if (fields.task_type) {
+    fields.task_type.after(guide);
+    describeTask();
+  }
+  if (!preview.textContent.trim() || form.querySelector(".errornote")) askForPreview();
+});

@@ -1,0 +1,148 @@
+"""Small pieces of safe HTML, for list columns and templates."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+from django.contrib.admin.utils import quote
+from django.core.exceptions import ValidationError
+from django.urls import NoReverseMatch, reverse
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.text import Truncator, capfirst
+
+NOTHING = "-"
+LONGEST_LINE = 200
+TONES = {
+    "good": "active succeeded delivered sent alive connected result",
+    "busy": "running waiting queued pending scheduled notify",
+    "warn": "held missed pending_confirmation paused snoozed escalate lost interrupted retrying",
+    "bad": "failed permanent timed_out error dead permission_denied",
+}
+UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+
+register = template.Library()
+
+
+@register.filter
+def tone_of(status: str) -> str:
+    return next((tone for tone, statuses in TONES.items() if status in statuses.split()), "plain")
+
+
+@register.filter
+def badge(status: str, label: str = "", tone: str = "") -> str:
+    """`tone` is good, busy, warn, bad or plain; the usual statuses know theirs."""
+    label = label or capfirst(status.replace("_", " "))
+    return format_html('<span class="belfry-badge {}">{}</span>', tone or tone_of(status), label)
+
+
+@register.filter
+def span(length: timedelta | float | None) -> str:
+    """In its two largest units: 2 h 5 min."""
+    if length is None:
+        return NOTHING
+    seconds = abs(length.total_seconds() if isinstance(length, timedelta) else length)
+    if seconds < 10:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{round(seconds, 1):g} s"
+    parts, rest = [], round(seconds)
+    for unit, size in UNITS:
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count:,} {unit}" if count else "")
+    return " ".join(parts[:2]).strip()
+
+
+@register.filter
+def moment(when: datetime | None) -> str:
+    """How far off it is, with the exact time on hover."""
+    if when is None:
+        return NOTHING
+    seconds = round((when - timezone.now()).total_seconds())
+    unit, size = next((pair for pair in UNITS if abs(seconds) >= pair[1]), UNITS[-1])
+    distance = f"{round(abs(seconds) / size):,} {unit}"
+    text = "now" if not seconds else f"in {distance}" if seconds > 0 else f"{distance} ago"
+    return format_html('<time datetime="{}" title="{}">{}</time>', when.isoformat(), clock(when), text)
+
+
+@register.filter
+def age(since: datetime | None) -> str:
+    return span(max(1, round((timezone.now() - since).total_seconds()))) if since else NOTHING
+
+
+@register.filter
+def as_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False, default=str)
+
+
+@register.filter
+def clock(when: datetime | None, zone: Any = None) -> str:
+    return f"{timezone.localtime(when, zone):%a %Y-%m-%d %H:%M:%S %Z}" if when else NOTHING
+
+
+@register.filter
+def code(value: Any) -> str:
+    """Text as it is, and anything else as JSON."""
+    text = value if isinstance(value, str) else as_json(value, 2)
+    return format_html('<pre class="belfry-code">{}</pre>', text)
+
+
+@register.filter
+def link(obj: Any, text: Any = None) -> str:
+    """To the object's page, if it has one."""
+    if obj is None:
+        return NOTHING
+    try:
+        url = reverse(f"admin:{obj._meta.app_label}_{obj._meta.model_name}_change", args=[quote(obj.pk)])
+    except NoReverseMatch:
+        return format_html("{}", text or obj)
+    return format_html('<a href="{}">{}</a>', url, text or obj)
+
+
+@register.filter
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0][:LONGEST_LINE]
+
+
+@register.filter
+def gist(run: Any) -> str:
+    """The one line that says most about a run."""
+    result = "" if run.result is None else as_json(run.result)
+    return first_line(result if run.status == "succeeded" else run.reason or run.error)
+
+
+@register.filter
+def amount(count: int) -> str:
+    return f"{count:,}" if type(count) is int else str(count)
+
+
+@register.filter
+def timing_in_words(schedule: Any) -> str:
+    """One broken row mustn't take a page down with it."""
+    try:
+        return schedule.timing.describe()
+    except ValidationError as error:
+        return f"Unreadable: {error.messages[0]}"
+
+
+@register.filter
+def event_details(event: Any) -> str:
+    def shown(value: Any) -> str:
+        text = value if isinstance(value, str) else as_json(value)
+        return "empty" if value in (None, "") else Truncator(text).chars(LONGEST_LINE)
+
+    data = {name: shown(value) for name, value in event.data.items() if name != "via"}
+    if event.type == "schedule.updated":
+        data = {name: f"{shown(old)} → {shown(new)}" for name, (old, new) in event.data.get("changes", {}).items()}
+    lines = ((name.replace("_", " "), text) for name, text in data.items())
+    return format_html_join("", '<div class="belfry-detail"><span class="quiet">{}</span> {}</div>', lines)
+
+
+@register.filter
+def event_badge(event: Any) -> str:
+    return badge(event.type.rpartition(".")[2], event.type)
+
+
+@register.filter
+def event_author(event: Any) -> str:
+    return ", through ".join(filter(None, [event.actor, event.data.get("via")]))
