@@ -8,7 +8,8 @@ from django.contrib.admin import helpers
 from django.contrib.admin.utils import unquote
 from django.contrib.auth import get_user_model
 from django.core.exceptions import BadRequest
-from django.db.models import Q, prefetch_related_objects
+from django.core.handlers.asgi import ASGIRequest
+from django.db.models import Prefetch, Q, prefetch_related_objects
 from django.http import Http404, HttpRequest, HttpResponseNotAllowed, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import path, reverse
@@ -20,6 +21,7 @@ from scheduler.actors import Actor
 from scheduler.admin.buttons import Button
 from scheduler.admin.forms import OBJECTIONS, ServiceForm, objection, show_on
 from scheduler.admin.lists import UncountedList, count_up_to
+from scheduler.models import Schedule
 from scheduler.models.encrypted import SealedField
 from scheduler.templatetags.belfry import NOTHING
 
@@ -29,6 +31,10 @@ MAX_MATCHED = 500
 
 def actor_of(request: HttpRequest) -> Actor:
     return Actor(request.user, source="admin")
+
+
+def schedule_names(request: HttpRequest) -> Any:
+    return Prefetch("schedule", Schedule.objects.visible_to(actor_of(request)).only("name"))
 
 
 class ServiceAdmin(admin.ModelAdmin):
@@ -50,7 +56,7 @@ class ServiceAdmin(admin.ModelAdmin):
 
     class Media:
         css = {"all": ["scheduler/admin.css"]}
-        js = ["scheduler/live.js"]
+        js = ["scheduler/events.js", "scheduler/live.js"]
 
     def __init__(self, model: Any, admin_site: admin.AdminSite) -> None:
         super().__init__(model, admin_site)
@@ -225,6 +231,7 @@ class ServiceAdmin(admin.ModelAdmin):
         ]
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        context["has_socket"] = isinstance(request, ASGIRequest)
         if obj := context.get("original"):
             context["buttons"] = self.buttons_for(request, obj)
         return super().render_change_form(request, context, *args, **kwargs)
@@ -263,6 +270,7 @@ class ServiceAdmin(admin.ModelAdmin):
     def page(self, request: HttpRequest, template: str, obj: Any = None, /, **context: Any) -> TemplateResponse:
         """A page of this model's, from a template that extends the change form for its breadcrumbs."""
         around = {"opts": self.opts, "original": obj, "has_view_permission": True, "media": self.media}
+        around["has_socket"] = isinstance(request, ASGIRequest)
         return self.fragment(request, template, self.admin_site.each_context(request) | around | context)
 
     def fragment(self, request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:

@@ -1,4 +1,4 @@
-"""The geometry of the overview's chart. Across is in percent and down in pixels, so it stretches and its text doesn't."""
+"""The geometry of the overview's chart. Widths are in percent, so that it stretches and its text doesn't."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -4,8 +4,7 @@ from django.contrib import admin
 from django.db.models import prefetch_related_objects
 from django.http import HttpRequest
 
-from scheduler.admin.base import ServiceAdmin
-from scheduler.admin.live import schedule_names
+from scheduler.admin.base import ServiceAdmin, schedule_names
 from scheduler.models import Event, Run
 from scheduler.templatetags.belfry import NOTHING, clock, code, event_author, event_badge, event_details, link
 

@@ -14,9 +14,8 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from scheduler.admin import chart, tally
-from scheduler.admin.base import ServiceAdmin, actor_of
+from scheduler.admin.base import ServiceAdmin, actor_of, schedule_names
 from scheduler.admin.lists import at_most, count_up_to
-from scheduler.admin.live import schedule_names, socket_path
 from scheduler.choices import RunStatus, ScheduleStatus
 from scheduler.models import Hold, Overview, Run, Schedule, Worker
 from scheduler.templatetags.belfry import LONGEST_LINE, first_line
@@ -39,7 +38,7 @@ class OverviewAdmin(ServiceAdmin):
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
         context = self.standing(request) | self.last_day(request)
-        return self.page(request, "overview.html", title="Overview", socket=socket_path(request), **context)
+        return self.page(request, "overview.html", title="Overview", **context)
 
     def live_view(self, request: HttpRequest) -> Any:
         return self.fragment(request, "overview_live.html", self.standing(request))
@@ -110,7 +109,7 @@ def failures_by_error(runs: Any, now: datetime) -> list[dict[str, Any]]:
                     "status": RunStatus.FAILED,
                     "ended": "day",
                     "task_type": task_type,
-                    "error__startswith": commonprefix([error for _, error in group]),
+                    "error__startswith": commonprefix([error for _, error in group]),  # noqa: RUF071
                 }
             ),
         }

@@ -11,12 +11,11 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from scheduler import service
-from scheduler.admin.base import MAX_MATCHED, ServiceAdmin, actor_of
+from scheduler.admin.base import MAX_MATCHED, ServiceAdmin, actor_of, schedule_names
 from scheduler.admin.buttons import Button
 from scheduler.admin.explanations import explain
 from scheduler.admin.forms import OBJECTIONS, objection
 from scheduler.admin.lists import count_up_to
-from scheduler.admin.live import schedule_names, socket_path
 from scheduler.choices import RunStatus
 from scheduler.models import Run, Schedule
 from scheduler.models.run import SETBACKS
@@ -129,7 +128,6 @@ class RunAdmin(ServiceAdmin):
             "children": children.order_by("pk")[:SHOWN_CHILDREN],
             "shown_attempts": SHOWN_ATTEMPTS,
             "child_count": count_up_to(children, 10_000),
-            "socket": socket_path(request),
         }
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:

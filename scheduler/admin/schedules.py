@@ -14,7 +14,6 @@ from scheduler.admin.base import ServiceAdmin, actor_of
 from scheduler.admin.buttons import Button
 from scheduler.admin.fields import WallTimeField
 from scheduler.admin.forms import OBJECTIONS, objection
-from scheduler.admin.live import socket_path
 from scheduler.admin.schedule_form import BOUNDS, TIMING, ScheduleForm
 from scheduler.choices import ScheduleStatus, ScheduleType
 from scheduler.models import Event, Run, Schedule
@@ -144,7 +143,6 @@ class ScheduleAdmin(ServiceAdmin):
             "schedule": schedule,
             "owner": self.owner_name(schedule),
             "runs": runs.defer("task_input")[:RECENT_RUNS],
-            "socket": socket_path(request),
         }
 
     def live_view(self, request: HttpRequest, object_id: str) -> Any:

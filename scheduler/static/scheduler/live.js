@@ -34,17 +34,11 @@
     return shown;
   }
 
-  function listen(path, nudge) {
-    const socket = new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"));
-    socket.onmessage = nudge;
-    socket.onopen = () => (socket.onclose = () => setTimeout(listen, 5000, path, nudge));
-  }
-
   async function follow(region, report) {
     const usualMs = 1000 * (region.dataset.seconds ?? USUAL_SECONDS);
     let nudge = () => {};
     document.addEventListener("visibilitychange", () => nudge());
-    if (region.dataset.socket) listen(region.dataset.socket, () => nudge());
+    if ("nudged" in region.dataset) Belfry.listen({ onEvent: () => nudge() });
     let nudged = new Promise((resolve) => (nudge = resolve));
     const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
     let rested = pause(0);
