@@ -41,5 +41,6 @@ class UncountedList(ChangeList):
         self.result_list = self.queryset.filter(pk__in=ids[: self.list_per_page])
         self.model_admin.prepare_page(request, list(self.result_list))  # type: ignore[attr-defined]
         self.multi_page = self.paginator.num_pages > 1
-        self.full_result_count, self.show_full_result_count, self.can_show_all = None, False, False
+        self.full_result_count = None if self.query or self.get_filters_params() else self.result_count
+        self.show_full_result_count = self.can_show_all = False
         self.show_admin_actions = bool(ids)

@@ -12,7 +12,7 @@ from scheduler import access, recurrence
 from scheduler.admin.fields import JsonObjectField, NamesField, SecondsField, Suggesting, WallTimeField, wall_time
 from scheduler.admin.forms import ServiceForm
 from scheduler.choices import ScheduleType, Visibility
-from scheduler.conf import Defaults, config
+from scheduler.conf import Defaults
 from scheduler.models import Schedule
 from scheduler.registry import task_types
 from scheduler.service.drafting import NEEDS, default
@@ -20,6 +20,7 @@ from scheduler.service.drafting import NEEDS, default
 TIMES = ("run_at", "start_at", "end_at")
 BOUNDS = ("start_at", "end_at", "max_runs", "stagger_seconds")
 TIMING = ("type", "expression", "interval_seconds", "run_at", "timezone", *BOUNDS)
+DEFAULTED = Defaults.model_fields.keys() - {"quiet", "visibility"}
 REPEATING = [kind for kind in NEEDS if kind != ScheduleType.ONE_TIME]
 TYPE_LABELS = {
     ScheduleType.CRON: "Cron expression",
@@ -36,8 +37,11 @@ VISIBILITY_LABELS = {
     Visibility.WORKSPACE: "Workspace: all with view permission",
     Visibility.SYSTEM: "System: administrators",
 }
+EXAMPLES = {
+    "data-example-cron": "minute hour day month weekday, such as 0 9 * * 1-5",
+    "data-example-calendar": "DTSTART:20270104T090000\nRRULE:FREQ=MONTHLY;BYDAY=1MO",
+}
 WORDING = {
-    "expression": ("Expression", "Cron, such as <code>0 9 * * 1-5</code>, or <code>FREQ=MONTHLY;BYDAY=1MO</code>."),
     "interval_seconds": ("Every", "Such as 90 seconds, 15 min or 1h 30m."),
     "timezone": ("Time zone", "The times on this form are on its clocks."),
     "max_runs": ("Stop after", "This many runs. Skipped ones don't count."),
@@ -64,7 +68,7 @@ def zone_names() -> list[str]:
 class ScheduleForm(ServiceForm):
     version = forms.IntegerField(widget=forms.HiddenInput)
     type = forms.ChoiceField(choices=TYPE_LABELS, initial=ScheduleType.CRON)
-    expression = forms.CharField(widget=forms.Textarea({"rows": 1, "class": "vLargeTextField belfry-mono"}))
+    expression = forms.CharField(widget=forms.Textarea({"rows": 1, "class": "vLargeTextField belfry-mono"} | EXAMPLES))
     timezone = forms.CharField(widget=Suggesting(zone_names))
     description = forms.CharField(widget=forms.Textarea({"rows": 2, "class": "vLargeTextField"}))
     task_type = forms.ChoiceField()
@@ -95,11 +99,8 @@ class ScheduleForm(ServiceForm):
             self.initial["version"] = schedule.version
             return
         # Left empty, so that the task's own defaults apply.
-        for name in self.fields.keys() & Defaults.model_fields.keys() - {"quiet", "visibility"}:
-            field = self.fields[name]
-            field.initial = None
-            if not isinstance(field, forms.ChoiceField):
-                field.widget.attrs["placeholder"] = field.prepare_value(getattr(config().DEFAULTS, name))
+        for name in self.fields.keys() & DEFAULTED:
+            self.fields[name].initial = None
         blank = Schedule(owner=self.actor.user)
         self.initial = {name: default(blank, name) for name in ("timezone", "quiet", "visibility")} | self.initial
 
@@ -148,11 +149,21 @@ class ScheduleForm(ServiceForm):
             fields |= self.timing()
         return fields | {"version": self.cleaned_data["version"]}
 
+    def defaults_for(self, task_type: str) -> dict[str, Any]:
+        """What each box stands for while it is empty."""
+        schedule = Schedule(task_type=task_type)
+        return {name: self.fields[name].prepare_value(default(schedule, name)) for name in self.fields.keys() & DEFAULTED}
+
     def task_guides(self) -> list[dict[str, Any]]:
         """What each task on offer does, and the arguments that it takes."""
         known = self.task_types | {name: task_types[name] for name in [self.instance.task_type] if name in task_types}
         return [
-            {"name": name, "description": task.description, "arguments": [*map(argument, task.signature.parameters)]}
+            {
+                "name": name,
+                "description": task.description,
+                "arguments": [*map(argument, task.signature.parameters)],
+                "defaults": json.dumps(self.defaults_for(name)),
+            }
             for name, task in known.items()
         ]
 

@@ -187,7 +187,7 @@ class ScheduleAdmin(ServiceAdmin):
 
     @admin.display(description="Status")
     def state(self, schedule: Schedule) -> str:
-        return badge(schedule.status)
+        return badge(schedule.status, "Unconfirmed" if schedule.status == ScheduleStatus.PENDING_CONFIRMATION else "")
 
     def when(self, schedule: Schedule) -> str:
         zone = schedule.timezone if schedule.expression or schedule.run_at else ""
@@ -197,7 +197,7 @@ class ScheduleAdmin(ServiceAdmin):
     def next_run(self, schedule: Schedule) -> str:
         return moment(schedule.next_run_at)
 
-    @admin.display(description="Recent runs")
+    @admin.display(description="Recent")
     def recent(self, schedule: Any) -> str:
         page = reverse("admin:scheduler_run_changelist", current_app=self.admin_site.name)
         marks = (

@@ -17,6 +17,7 @@ document.addEventListener("DOMContentLoaded", () => {
     for (const fieldset of form.querySelectorAll("fieldset.module")) {
       fieldset.classList.toggle("hidden", !fieldset.querySelector(".form-row:not(.hidden)"));
     }
+    fields.expression.placeholder = fields.expression.getAttribute(`data-example-${fields.type.value}`) ?? "";
     fields.expression.rows = Math.max(fields.expression.value.split("\n").length, fields.type.value === "cron" ? 1 : 4);
   }
 
@@ -25,6 +26,7 @@ document.addEventListener("DOMContentLoaded", () => {
   function describeTask() {
     const template = [...form.querySelectorAll("template")].find((t) => t.dataset.task === fields.task_type.value);
     guide.replaceChildren(template?.content.cloneNode(true) ?? "");
+    for (const [name, text] of Object.entries(JSON.parse(template?.dataset.defaults ?? "{}"))) fields[name].placeholder = text;
     const required = [...guide.querySelectorAll("[data-required]")].map((item) => [item.dataset.required, null]);
     if (fields.task_input.value === suggested) {
       suggested = required.length ? JSON.stringify(Object.fromEntries(required), null, 2) : "";
@@ -56,6 +58,7 @@ document.addEventListener("DOMContentLoaded", () => {
     }
   });
 
+  fields.timezone.addEventListener("focus", () => fields.timezone.select());
   showWhatApplies();
   if (fields.task_type) {
     fields.task_type.after(guide);
