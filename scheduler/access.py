@@ -155,7 +155,8 @@ def check_room_for_schedules(actor: Actor, more: int) -> None:
 
 def check_room_for_runs(actor: Actor, more: int) -> None:
     unfinished = Run.objects.unfinished(RunStatus.HELD, RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
-    by_hand = unfinished.filter(Q(trigger__in=[Trigger.MANUAL, Trigger.BACKFILL]) | Q(attempts_before__gt=0))
+    retried = Q(attempts_before__gt=0) | Q(schedule__isnull=False, number=None)  # a skipped or missed run has no number
+    by_hand = unfinished.filter(Q(trigger__in=[Trigger.MANUAL, Trigger.BACKFILL]) | retried)
     check_quota(actor, by_hand, more, config().MAX_MANUAL_RUNS, "unfinished manual runs")
 
 

@@ -168,7 +168,8 @@ def apply(schedule: Schedule, fields: dict[str, Any], actor: Actor) -> None:
     if fields.get("visibility") == Visibility.SYSTEM and not actor.is_administrator:
         access.refuse(actor, "Only administrators may use system visibility.")
     if "key" in fields:
-        schedule.key_digest = key_digest(schedule.key, actor) if schedule.key else None
+        keeper = actor if actor.is_trusted else Actor(schedule.owner)  # not an administrator who edits it
+        schedule.key_digest = key_digest(schedule.key, keeper) if schedule.key else None
     if schedule.stagger_seconds != stagger_before:
         chance = zlib.crc32(schedule.key.encode()) if schedule.key else random.getrandbits(32)
         schedule.stagger_offset = chance % (schedule.stagger_seconds or 1)

@@ -102,6 +102,7 @@ def cancel_run(run: Run, actor: AnyActor = None) -> Run:
 def approve_run(run: Run, actor: AnyActor = None) -> Run:
     actor = Actor.of(actor)
     current = lock_held(run, actor)
+    require_runnable(current, current.schedule, actor)
     current.status, current.ready_at, current.reason = RunStatus.QUEUED, timezone.now(), ""
     current.in_order = keeps_order(current.schedule)
     bulk.update_objects([current], ["status", "ready_at", "reason", "in_order"])
@@ -125,6 +126,7 @@ def retry_run(run: Any, actor: AnyActor = None) -> Any:
     current = lock_run(run, actor)
     if objection := objection_to_retry(current, current.schedule, actor):
         raise ValidationError({"status": objection})
+    require_runnable(current, current.schedule, actor)
     return refreshed(run, retry_runs([current], actor)[0])
 
 
@@ -138,13 +140,14 @@ def retry_runs(runs: Iterable[Run], actor: AnyActor = None) -> list[Run]:
         part = Run.objects.filter(pk__in=ids[start : start + RETRIED_AT_ONCE]).order_by("pk")
         of_part = Schedule.objects.filter(pk__in=set(part.values_list("schedule_id", flat=True)) - {None})
         schedules = {schedule.pk: schedule for schedule in of_part.order_by("pk").select_for_update()}
-        chosen = []
-        for run in part.select_for_update():
+        locked, chosen = list(part.select_for_update()), []
+        owners = access.owners(run.owner_id for run in locked)
+        for run in locked:
             access.require_manager(actor, run)
-            if not objection_to_retry(run, schedule := schedules.get(run.schedule_id), actor):
+            schedule = schedules.get(run.schedule_id)
+            if not (objection_to_retry(run, schedule, actor) or lapsed_right(run, schedule, owners)):
                 chosen.append(run)
                 if schedule:
-                    require_runnable(schedule, actor)
                     keep_rest_of_span(run, schedule, run.scheduled_at, now)
         access.check_room_for_runs(actor, len(chosen))
         retried += requeue(chosen, schedules, actor, now)
@@ -172,18 +175,21 @@ def lock_for_running(schedule: Schedule, actor: Actor) -> Schedule:
     current = lock(schedule, actor)
     if current.confirmation_reason:
         access.refuse(actor, "This schedule must be confirmed before it runs.", current)
-    require_runnable(current, actor)
+    require_runnable(current, current, actor)
     return current
 
 
-def require_runnable(schedule: Schedule, actor: Actor) -> None:
-    """The rights that firing checks are needed to start it by hand too."""
-    if schedule.owner_id is not None or not schedule.trusted:
-        owner = access.owners([schedule.owner_id]).get(schedule.owner_id)
-        if objection := access.objection_to_firing(
-            owner, schedule.trusted, schedule.task_type, schedule.required_permissions
-        ):
-            access.refuse(actor, objection, schedule)
+def require_runnable(work: Run | Schedule, schedule: Schedule | None, actor: Actor) -> None:
+    if objection := lapsed_right(work, schedule, access.owners([work.owner_id])):
+        access.refuse(actor, objection, work)
+
+
+def lapsed_right(work: Run | Schedule, schedule: Schedule | None, owners: dict[Any, Any]) -> str:
+    """The rights that firing checks are needed to start work by hand too. An old run may have an older task."""
+    trusted, permissions = (schedule.trusted, schedule.required_permissions) if schedule else (True, [])
+    if work.owner_id is None and trusted:
+        return ""
+    return access.objection_to_firing(owners.get(work.owner_id), trusted, work.task_type, permissions)
 
 
 def lock_run(run: Run, actor: Actor) -> Run:

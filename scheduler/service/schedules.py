@@ -189,6 +189,7 @@ def share_history(schedule: Schedule) -> None:
     roots = Run.objects.filter(schedule=schedule)
     if descendants := list(Run.objects.filter(root__in=roots).values_list("pk", flat=True)):
         bulk.update(Run, descendants, {}, **audience)
+        Event.objects.filter(schedule=None, run__in=Run.objects.filter(root__in=roots)).update(**audience)
     roots.update(**audience)
     Event.objects.filter(schedule=schedule).update(**audience)
 
