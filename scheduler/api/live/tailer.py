@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.04
 RETRY_SECONDS = 1
-REMEMBERED = 4096
+REMEMBERED, REMEMBERED_SECONDS = 4096, 5
 READ_AT_ONCE = 500
 
 logger = logging.getLogger("scheduler")
@@ -138,10 +138,14 @@ class Tailer:
         if entries := await self.own_thread.run(read, self.cursor):
             for entry in entries:
                 self.successors[self.cursor], self.cursor = entry, entry.cursor
-            while len(self.successors) > REMEMBERED:
-                self.successors.popitem(last=False)
             self.wake()
+        self.forget()
         return len(entries)
+
+    def forget(self) -> None:
+        stale = time.monotonic() - REMEMBERED_SECONDS
+        while (held := self.successors) and (len(held) > REMEMBERED or next(iter(held.values())).read_at < stale):
+            held.popitem(last=False)
 
     def wake(self) -> None:
         self.moved.set()
