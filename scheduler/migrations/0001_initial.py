@@ -773,6 +773,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="schedule",
             index=scheduler.models.base.SparseIndex(
+                fields=["visibility", "id"], name="schedule_workspace", only=models.Q(("visibility", "workspace"))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="schedule",
+            index=scheduler.models.base.SparseIndex(
                 fields=["status", "id"], name="schedule_inactive", only=models.Q(("status", "active"), _negated=True)
             ),
         ),
@@ -815,6 +821,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="run",
             index=scheduler.models.base.SparseIndex(
+                fields=["visibility", "id"], name="run_workspace", only=models.Q(("visibility", "workspace"))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="run",
+            index=scheduler.models.base.SparseIndex(
                 fields=["parent", "spawn_key"], name="run_parent", only=models.Q(("parent__isnull", False))
             ),
         ),
@@ -838,6 +850,18 @@ class Migration(migrations.Migration):
             model_name="event",
             index=scheduler.models.base.SparseIndex(
                 fields=["owner", "id"], name="event_owner", only=models.Q(("owner__isnull", False))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=scheduler.models.base.SparseIndex(
+                fields=["visibility", "id"], name="event_workspace", only=models.Q(("visibility", "workspace"))
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="event",
+            index=scheduler.models.base.SparseIndex(
+                fields=["run"], name="event_run", only=models.Q(("run__isnull", False), ("schedule__isnull", True))
             ),
         ),
     ]

@@ -95,6 +95,10 @@ def index_when_set(name: str, *fields: str) -> SparseIndex:
     return SparseIndex(name=name, fields=fields, only=models.Q(**{f"{fields[0]}__isnull": False}))
 
 
+def workspace_index(name: str) -> SparseIndex:
+    return SparseIndex(name=name, fields=["visibility", "id"], only=models.Q(visibility=str(Visibility.WORKSPACE)))
+
+
 def loose_link(to: str, related_name: str, **options: Any) -> Any:
     """A foreign key without the constraint, index and cascade that would slow every run down."""
     return models.ForeignKey(

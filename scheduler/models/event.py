@@ -1,7 +1,15 @@
 from django.db import models
 
 from scheduler.choices import Visibility
-from scheduler.models.base import Model, OwnerField, SharedQuerySet, index_when_set, loose_link
+from scheduler.models.base import (
+    Model,
+    OwnerField,
+    SharedQuerySet,
+    SparseIndex,
+    index_when_set,
+    loose_link,
+    workspace_index,
+)
 
 BATCH_SPAN = 2048
 
@@ -37,7 +45,12 @@ class Event(Model):
 
     class Meta(Model.Meta):
         default_permissions = ("view",)
-        indexes = [index_when_set("event_schedule", "schedule", "id"), index_when_set("event_owner", "owner", "id")]
+        indexes = [
+            index_when_set("event_schedule", "schedule", "id"),
+            index_when_set("event_owner", "owner", "id"),
+            workspace_index("event_workspace"),
+            SparseIndex(name="event_run", fields=["run"], only=models.Q(schedule__isnull=True, run__isnull=False)),
+        ]
 
     def __str__(self) -> str:
         return self.type

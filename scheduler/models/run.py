@@ -3,7 +3,15 @@ from datetime import timedelta
 from django.db import models
 
 from scheduler.choices import Ending, RunStatus, Stop, Trigger, Visibility
-from scheduler.models.base import Model, OwnerField, SharedQuerySet, SparseIndex, index_when_set, loose_link
+from scheduler.models.base import (
+    Model,
+    OwnerField,
+    SharedQuerySet,
+    SparseIndex,
+    index_when_set,
+    loose_link,
+    workspace_index,
+)
 
 SETBACKS = [RunStatus.FAILED, RunStatus.CANCELLED, RunStatus.SKIPPED, RunStatus.MISSED]
 
@@ -76,6 +84,7 @@ class Run(Model):
             ),
             SparseIndex(name="run_setbacks", fields=["status", "id"], only=models.Q(status__in=[*map(str, SETBACKS)])),
             index_when_set("run_owner", "owner", "id"),
+            workspace_index("run_workspace"),
             index_when_set("run_parent", "parent", "spawn_key"),
             index_when_set("run_root", "root"),
         ]

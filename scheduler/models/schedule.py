@@ -6,7 +6,15 @@ from django.utils.timezone import now
 
 from scheduler import choices
 from scheduler.choices import ScheduleStatus
-from scheduler.models.base import Model, OwnerField, SharedQuerySet, SparseIndex, index_when_set, loose_link
+from scheduler.models.base import (
+    Model,
+    OwnerField,
+    SharedQuerySet,
+    SparseIndex,
+    index_when_set,
+    loose_link,
+    workspace_index,
+)
 from scheduler.timing import Timing
 
 TIMING_FIELDS = ("type", "expression", "timezone", "interval_seconds", "run_at", "start_at", "end_at", "stagger_offset")
@@ -96,6 +104,7 @@ class Schedule(Model):
         indexes = [
             index_when_set("schedule_due", "next_run_at", "-priority"),
             index_when_set("schedule_owner", "owner", "id"),
+            workspace_index("schedule_workspace"),
             SparseIndex(name="schedule_inactive", fields=["status", "id"], only=~models.Q(status="active")),
             SparseIndex(name="schedule_declared", fields=["source"], only=models.Q(source=DECLARED)),
         ]
