@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler.conf import config
 from scheduler.task_input import Signature
@@ -18,6 +18,7 @@ class Tool:
     name: str
     read_only: bool = False  # it changes and sends nothing, so a turn that has read untrusted text may still use it
     untrusted: bool = False  # it returns text from an outside source
+    atomic: bool = False  # it only writes rows: they commit with its record, and never once the run is stopped
 
     @cached_property
     def takes_turn(self) -> bool:
@@ -30,6 +31,14 @@ class Tool:
     @property
     def description(self) -> str:
         return inspect.getdoc(self.function) or ""
+
+
+class Answer(NamedTuple):
+    """What a tool returns when there is more to say than the value."""
+
+    value: Any
+    untrusted: bool = False
+    delivered: bool = False  # the owner has been sent the result, so the run needn't announce it
 
 
 registered: dict[str, Tool] = {}

@@ -1,0 +1,80 @@
+"""The tools that every turn has, as far as its owner's rights and its role allow."""
+
+import hashlib
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from django.core.exceptions import PermissionDenied, ValidationError
+
+from scheduler import notifier
+from scheduler.agent import delegation
+from scheduler.agent.cron import Call, definition, respond
+from scheduler.agent.toolbox import Answer, Tool
+from scheduler.conf import config
+from scheduler.engine import alerts
+from scheduler.models import Schedule
+from scheduler.tasks import listed_command
+from scheduler.validation import cleaned, text
+
+if TYPE_CHECKING:
+    from scheduler.agent.turn import OfferedTool, Turn
+
+MAX_NOTIFICATIONS = 10
+
+
+def cron(turn: "Turn", /, **request: Any) -> Answer:
+    jobs = Schedule.objects.visible_to(turn.actor).filter(owner_id=turn.owner_id)
+    if not turn.is_chat:
+        jobs = jobs.filter(pk=turn.run.schedule_id)
+    chat_id = turn.conversation.parent_id or turn.conversation.pk
+    call = Call(turn.actor, turn.zone, jobs, confined=not turn.is_chat, conversation_id=chat_id)
+    return Answer(respond(request, call), untrusted=call.showed_untrusted_text)
+
+
+def notify(turn: "Turn", message: str, title: str = "") -> Answer:
+    """Send the user a notification right now. After your last one, your final answer is not sent to them as well."""
+    if turn.run.messages.filter(delivered=True).count() >= MAX_NOTIFICATIONS:
+        raise PermissionDenied(f"One run may send at most {MAX_NOTIFICATIONS} notifications.")
+    message = cleaned(text(alerts.LONGEST_BODY, 1), message, "message")
+    title = cleaned(text(200), title, "title") or str(turn.schedule or turn.conversation)
+    occasion = hashlib.sha256(message.encode()).hexdigest()[:16]  # a retry that repeats itself sends nothing new
+    if not notifier.notify([alerts.notice("agent.message", turn.run, title, message, occasion)]):
+        raise ValidationError("The notification could not be sent.")
+    return Answer({"status": "ok"}, delivered=True)
+
+
+def start_command(turn: "Turn", command: str, args: list[str] | None = None) -> Answer:
+    """Start one of these commands in the background. You are woken with its exit code and output."""
+    try:
+        listed_command(command, args)
+    except ValueError as error:
+        raise ValidationError({"command": f"{error}. Listed: {', '.join(config().COMMANDS)}."}) from None
+    return delegation.start(turn, delegation.COMMAND, command=command, args=args or [])
+
+
+def start_subagent(turn: "Turn", task: str) -> Answer:
+    """Give a task to another agent, in the background. It sees only `task`. You are woken with its answer."""
+    task = cleaned(text(10_000, 1), task, "task")
+    return delegation.start(turn, delegation.SUBAGENT, task=task)
+
+
+# A turn that has read untrusted text keeps three of them: the service has a person confirm its changes to schedules,
+# a notification reaches only the owner, and a subagent is held to the same limits.
+CRON = Tool(cron, definition.NAME, read_only=True, atomic=True)
+NOTIFY = replace(CRON, function=notify, name="notify")
+SUBAGENT = replace(CRON, function=start_subagent, name="start_subagent")
+COMMAND = Tool(start_command, "start_command", atomic=True)
+DELEGATING = (COMMAND.name, SUBAGENT.name)
+
+
+def for_turn(turn: "Turn") -> list["OfferedTool"]:
+    tools = [turn.offer(CRON, definition.DESCRIPTION, definition.SCHEMA)]
+    if not turn.conversation.parent_id:
+        tools += [turn.offer(tool, tool.description, tool.signature.json_schema()) for tool in (NOTIFY, SUBAGENT)]
+    if config().COMMANDS and turn.actor.has_permission("scheduler.run_command"):
+        listed = [
+            f"- {name}{' (takes args)' * command.allow_arguments}: {command.description}".rstrip(": ")
+            for name, command in config().COMMANDS.items()
+        ]
+        tools.append(turn.offer(COMMAND, "\n".join([COMMAND.description, *listed]), COMMAND.signature.json_schema()))
+    return tools

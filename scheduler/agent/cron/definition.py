@@ -1,0 +1,37 @@
+"""The tool as a model sees it. The schema shows the plainest way to call it; `request` accepts many more."""
+
+from typing import Any
+
+NAME = "cron"
+ACTIONS = ("status", "list", "get", "add", "update", "remove", "run", "runs", "wake")
+DESCRIPTION = (
+    "Manage reminders and scheduled jobs. To add one, give exactly one of at, every or cron, and one of text or "
+    "message. You needn't know the current time: write at relatively, and every answer tells you the time. "
+    "get, update, remove and run need an id, which list shows. runs shows a job's history, run starts it now, "
+    "and wake fires whatever is due. Leave out the fields that you don't need."
+)
+
+
+def field(description: str, type: str = "string") -> dict[str, str]:
+    return {"type": type, "description": description}
+
+
+SCHEMA: dict[str, Any] = {
+    "type": "object",
+    "properties": {
+        "action": {"type": "string", "enum": list(ACTIONS)},
+        "id": field("The job's id."),
+        "name": field("A short label. For list: show only the jobs whose name contains this."),
+        "at": field('Once: "in 20m", "tomorrow 09:00", "friday 5pm" or ISO 8601.'),
+        "every": field('Repeat at a fixed rate: "30m", "2h" or "1d".'),
+        "cron": field('Repeat by the calendar: five cron fields, like "0 9 * * 1-5", or a DTSTART and an RRULE.'),
+        "tz": field("An IANA time zone, only if it isn't the user's own."),
+        "text": field("For a reminder: the words to send the user."),
+        "message": field("For work that an agent must do at that time: its complete instructions. Not for reminders."),
+        "conversation": field('With message: "current" to continue this conversation. By default each run starts anew.'),
+        "maxRuns": field("Stop after this many runs.", "integer"),
+        "quiet": field("true: don't send the user the agent's result.", "boolean"),
+        "enabled": field("For update: false stops the job, and true starts it again.", "boolean"),
+    },
+    "required": ["action"],
+}

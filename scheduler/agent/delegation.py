@@ -1,0 +1,96 @@
+"""Background work, as runs that the turn owns.
+
+A turn spawns a command or a subagent. That stores its report, and spawns the wake that reads it, in one transaction.
+So the engine sees an unbroken line of owned work, and does all the waiting, timing out and cancelling.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from django.core.exceptions import PermissionDenied
+from django.utils import timezone
+
+from scheduler import PermanentError, RetryAfter, db
+from scheduler.agent import transcript
+from scheduler.agent.toolbox import Answer
+from scheduler.choices import RunStatus
+from scheduler.conf import config
+from scheduler.context import Context
+from scheduler.engine import settling
+from scheduler.engine.spawning import Superseded
+from scheduler.models import Conversation, Message, Run
+from scheduler.models.conversation import Role
+
+if TYPE_CHECKING:
+    from scheduler.agent.turn import Turn
+
+REPLY, COMMAND, SUBAGENT, WAKE = "agent.reply", "agent.command", "agent.subagent", "agent.wake"
+STARTED = {"status": "started", "note": "It has not finished. End your turn; you will be woken with its outcome."}
+
+
+def require_current(context: Context) -> None:
+    if not context.still_current():
+        raise Superseded("This run has been stopped.")
+
+
+def live_run(owning_run_id: int) -> Run:
+    """The run that the work is for, if its stored state lets more work start."""
+    run = Run.objects.unfinished(RunStatus.RUNNING, RunStatus.WAITING).filter(pk=owning_run_id, stop="").first()
+    if run is None:
+        raise PermanentError("The run that it was for has ended.")
+    if run.status == RunStatus.WAITING and settling.deadline(run) <= timezone.now():
+        raise RetryAfter(1, "The run that it is for is out of time.", uses_attempt=False)  # and will cancel it
+    return run
+
+
+def delegated_by(run: Run) -> list[Run]:
+    """The commands and subagents of this run that are under way or have succeeded."""
+    family = Run.objects.filter(root_id=run.root_id or run.pk, task_type__in=[COMMAND, SUBAGENT])
+    counted = family.exclude(status__in=[RunStatus.FAILED, RunStatus.CANCELLED])
+    return [each for each in counted if each.task_input["owning_run_id"] == run.pk]
+
+
+def reports(owning_run_id: int) -> Any:
+    return Message.objects.filter(owning_run_id=owning_run_id, role=Role.REPORT)
+
+
+def start(turn: "Turn", task_type: str, **work: Any) -> Answer:
+    with db.atomic():
+        places = {"conversation_id": turn.conversation.pk, "owning_run_id": turn.run.pk}
+        child = turn.context.spawn(task_type, work | places)
+        if len(delegated_by(turn.run)) > (limit := config().AGENT_MAX_DELEGATIONS):
+            raise PermissionDenied(f"One run may start at most {limit} commands and subagents.")
+    earlier = reports(turn.run.pk).filter(run=child)
+    if child.status == RunStatus.SUCCEEDED:  # in an earlier attempt, so no wake will come
+        report = earlier.get()
+        return Answer(report.text, untrusted=report.untrusted)
+    earlier.update(entered_at=None)
+    return Answer(STARTED)
+
+
+def begin(context: Context, owning_run_id: int) -> bool:
+    """Whether the work has yet to be done. If an earlier attempt got as far as its report, only the wake is due."""
+    with db.atomic():
+        require_current(context)
+        live_run(owning_run_id)
+        if done := reports(owning_run_id).filter(run_id=context.run_id).first():
+            context.spawn(WAKE, {"message_id": done.pk})
+    return not done
+
+
+def report(context: Context, conversation_id: int, text: str, **fields: Any) -> None:
+    with db.atomic():
+        require_current(context)
+        conversation = Conversation.objects.get(pk=conversation_id)
+        message = transcript.append(conversation, Role.REPORT, text, pending=True, **fields)
+        context.spawn(WAKE, {"message_id": message.pk})
+
+
+def report_if_done(turn: "Turn", answer: str) -> None:
+    """A subagent's answer is its report, unless a command of its own has yet to wake it."""
+    own = turn.conversation
+    heard = set(reports(turn.run.pk).exclude(entered_at=None).values_list("run_id", flat=True))
+    commands = [run for run in delegated_by(turn.run) if run.task_input["conversation_id"] == own.pk]
+    if all(run.pk in heard for run in commands):
+        text = f"The subagent for “{own.title}” has finished. Its answer:\n{answer}"
+        owners = {"run_id": own.run_id, "owning_run_id": turn.run.pk}
+        report(turn.context, own.parent_id, text, untrusted=own.read_untrusted_text, **owners)

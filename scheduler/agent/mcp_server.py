@@ -1,0 +1,39 @@
+"""The cron tool over MCP, on standard input and output."""
+
+import json
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from scheduler import access, db
+from scheduler.actors import Actor
+from scheduler.agent.cron import cron_tool, definition
+
+TOOL = types.Tool(name=definition.NAME, description=definition.DESCRIPTION, input_schema=definition.SCHEMA)
+
+
+def answer(user_id: Any, name: str, arguments: Any) -> dict[str, Any]:
+    """The server can run for weeks, so each call checks its connection, and reads the user's rights afresh."""
+    if name != TOOL.name:
+        return {"status": "error", "error": f"The only tool is {TOOL.name}."}
+    db.refresh_connections()
+    if (user := access.owners([user_id]).get(user_id)) is None:
+        return {"status": "error", "error": "This user has been deleted."}
+    return cron_tool(arguments, Actor(user, source_id="mcp"))
+
+
+async def serve(user_id: Any) -> None:
+    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[TOOL])
+
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        said = await sync_to_async(answer)(user_id, params.name, params.arguments or {})
+        content: list[Any] = [types.TextContent(text=json.dumps(said, ensure_ascii=False))]
+        return types.CallToolResult(content=content, structured_content=said, is_error=said["status"] == "error")
+
+    server = Server("belfry", on_list_tools=list_tools, on_call_tool=call_tool)
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())

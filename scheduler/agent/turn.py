@@ -1,0 +1,157 @@
+"""One turn: a message, the model's tool calls, and its answer. A conversation has one at a time."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import pydantic
+from asgiref.sync import sync_to_async
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.utils import timezone
+from pydantic_core import to_json
+
+from scheduler import PermanentError, RetryAfter, access, db, llm, recurrence, redaction
+from scheduler.actors import AGENT, Actor
+from scheduler.agent import builtin_tools, delegation, instructions, toolbox, transcript
+from scheduler.agent.cron import failure, zone_of
+from scheduler.agent.setup import missing_setup
+from scheduler.agent.toolbox import Answer, Tool
+from scheduler.choices import RunStatus
+from scheduler.conf import config
+from scheduler.context import Context
+from scheduler.models import Conversation, Message, Run
+from scheduler.models.conversation import Role
+from scheduler.validation import keyed_by_field, plain_json
+
+BUSY_SECONDS = 0.5
+TAINTED = "This conversation holds text from an outside source, so {} is not available in it. A new one can use it."
+
+
+class OfferedTool(NamedTuple):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    call: Callable[..., Awaitable[str]]  # takes the arguments by keyword, and records the call
+
+
+async def take_turn(context: Context, message_id: int) -> str:
+    turn = await sync_to_async(Turn)(context, message_id)
+    agent = config().AGENT or ask_model
+    answer = await (agent if inspect.iscoroutinefunction(agent) else sync_to_async(agent))(turn)
+    return await sync_to_async(turn.end)(str(answer or "").strip())
+
+
+async def ask_model(turn: "Turn") -> str | None:
+    return await llm.converse(
+        str | None, instructions=turn.instructions, prompt=turn.prompt, history=turn.history, tools=turn.tools
+    )
+
+
+class Turn:
+    """What an agent and its tools work from. Making one takes the conversation's turn, or defers the run."""
+
+    def __init__(self, context: Context, message_id: int) -> None:
+        if problem := missing_setup():
+            raise PermanentError(problem)
+        self.context, self.owner_id = context, context.owner_id
+        self.owner = access.owners([self.owner_id]).get(self.owner_id)
+        if self.owner_id is not None and not (self.owner and self.owner.is_active):
+            raise PermanentError("Its owner has been deactivated or deleted.")
+        with db.atomic():
+            delegation.require_current(context)
+            self.message = Message.objects.filter(pk=message_id).first()
+            if self.message is None:
+                raise PermanentError("Its conversation has been deleted.")
+            self.run: Run = delegation.live_run(self.message.owning_run_id)
+            self.conversation = Conversation.objects.select_for_update().get(pk=self.message.conversation_id)
+            if self.must_wait():
+                raise RetryAfter(BUSY_SECONDS, "Waiting for its turn in the conversation.", uses_attempt=False)
+            self.hold(context.run_id)
+            self.history = transcript.history(self.conversation)
+            self.prompt = instructions.prompt(self.message)
+            self.message.entered_at = self.message.entered_at or timezone.now()
+            self.message.save(update_fields=["entered_at"])
+        self.is_chat = self.run.task_type == delegation.REPLY
+        self.schedule = self.run.schedule if self.run.schedule_id else None
+        with timezone.override(self.run.task_input.get("timezone") or timezone.get_current_timezone()):
+            self.zone = recurrence.zone(self.schedule.timezone) if self.schedule else zone_of(self.owner)
+        self.instructions = instructions.for_turn(self)
+        hosted = [self.offer(tool, tool.description, tool.signature.json_schema()) for tool in toolbox.offered()]
+        self.tools = [*{tool.name: tool for tool in [*hosted, *builtin_tools.for_turn(self)]}.values()]
+
+    @property
+    def actor(self) -> Actor:
+        tainted = self.conversation.read_untrusted_text
+        return Actor(self.owner, AGENT, f"conversation:{self.conversation.pk}", read_untrusted_text=tainted)
+
+    def must_wait(self) -> bool:
+        # The turn is held only while its run is running, so a crash or a cancellation leaves nothing to release.
+        others = Run.objects.unfinished().exclude(pk=self.context.run_id)
+        if others.filter(pk=self.conversation.active_run_id, status=RunStatus.RUNNING).exists():
+            return True
+        earlier = self.conversation.messages.filter(entered_at=None, role=Role.USER, pk__lt=self.message.pk)
+        return self.message.role == Role.USER and others.filter(pk__in=earlier.values("run_id")).exists()
+
+    def hold(self, run_id: int | None) -> None:
+        self.conversation.active_run_id = run_id
+        self.conversation.save(update_fields=["active_run"])
+
+    def end(self, answer: str) -> str:
+        with db.atomic():
+            self.record(Role.ASSISTANT, answer)
+            self.hold(None)
+            if self.conversation.parent_id:
+                delegation.report_if_done(self, answer)
+        return answer
+
+    def record(self, role: str, text: str, **fields: Any) -> Message:
+        with db.atomic():
+            delegation.require_current(self.context)
+            owners = {"run_id": self.context.run_id, "owning_run_id": self.run.pk}
+            return transcript.append(self.conversation, role, text, **owners, **fields)
+
+    def offer(self, tool: Tool, description: str, schema: dict[str, Any]) -> OfferedTool:
+        async def call(**arguments: Any) -> str:
+            if not inspect.iscoroutinefunction(tool.function):
+                return await sync_to_async(self.use)(tool, arguments)
+            try:
+                value = await (await sync_to_async(self.start)(tool, arguments))
+            except (ValidationError, PermissionDenied) as error:
+                value = failure(error)
+            return await sync_to_async(self.record_call)(tool, arguments, value)
+
+        return OfferedTool(tool.name, description, schema, call)
+
+    def use(self, tool: Tool, arguments: dict[str, Any]) -> str:
+        with db.atomic() if tool.atomic else nullcontext():
+            try:
+                value = self.start(tool, arguments)
+            except (ValidationError, PermissionDenied) as error:
+                value = failure(error)
+            return self.record_call(tool, arguments, value)
+
+    def start(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        """Call the function, if this turn still may. An async one's result has yet to be awaited."""
+        with db.atomic():
+            delegation.require_current(self.context)
+        if self.conversation.read_untrusted_text and not tool.read_only:
+            raise PermissionDenied(TAINTED.format(tool.name))
+        try:
+            given = {name: value for name, value in plain_json(arguments).items() if value is not None}
+            checked = tool.signature.adapter.validate_python(given)
+        except pydantic.ValidationError as error:
+            raise keyed_by_field(error) from None
+        except ValueError as error:
+            raise ValidationError(f"{error}.") from None
+        return tool.function(*[self] * tool.takes_turn, **checked)
+
+    def record_call(self, tool: Tool, arguments: dict[str, Any], value: Any) -> str:
+        answer = value if isinstance(value, Answer) else Answer(value)
+        text = answer.value if isinstance(answer.value, str) else to_json(answer.value, fallback=str).decode()
+        try:
+            arguments = redaction.redact_json(plain_json(arguments))
+        except ValueError:
+            arguments = {}
+        flags = {"untrusted": tool.untrusted or answer.untrusted, "delivered": answer.delivered}
+        return llm.as_read(self.record(Role.TOOL, text, tool=tool.name, arguments=arguments, **flags))
