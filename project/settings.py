@@ -69,3 +69,10 @@ TIME_ZONE = env("TIME_ZONE", default="UTC")
 USE_TZ = True
 
 SCHEDULER: dict[str, Any] = {}
+if env("MODEL_NAME", default=""):
+    SCHEDULER["MODEL"] = {
+        "name": env("MODEL_NAME"),
+        "provider": env("MODEL_PROVIDER", default="") or "openai",
+        "base_url": env("MODEL_BASE_URL", default="") or None,
+        "api_key": env("MODEL_API_KEY", default="") or None,
+    }

@@ -23,6 +23,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 LIVE = (ScheduleStatus.ACTIVE, ScheduleStatus.PENDING_CONFIRMATION)
+READ_UNTRUSTED_TEXT = "The agent had read text from an outside source."
 
 in_service: ContextVar[bool] = ContextVar("in_service", default=False)
 
@@ -105,6 +106,12 @@ def require_person(actor: Actor, thing: Any) -> None:
         refuse(actor, "Only a person can confirm this.", thing)
 
 
+def require_untainted(actor: Actor, thing: Any) -> None:
+    """For a change that takes effect at once, and so can't wait for a person's confirmation."""
+    if actor.read_untrusted_text:
+        refuse(actor, f"{READ_UNTRUSTED_TEXT} The user must do this themselves, or ask in a new conversation.", thing)
+
+
 def require_task(actor: Actor, schedule: Schedule) -> None:
     subject = schedule if schedule.pk else None
     if schedule.task_type not in task_types:
@@ -173,7 +180,7 @@ def reason_to_confirm(actor: Actor, schedule: Schedule, now: datetime) -> str:
     if schedule.requires_confirmation and schedule.confirmation_policy == "once":
         return "It is marked as requiring confirmation."
     if actor.read_untrusted_text:
-        return "The agent had read text from an outside source."
+        return READ_UNTRUSTED_TEXT
     if actor.is_agent or schedule.source == AGENT:
         floor = timedelta(seconds=config().AGENT_MIN_INTERVAL_SECONDS)
         if (gap := schedule.timing.shortest_gap(now)) is not None and gap < floor:

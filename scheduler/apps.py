@@ -10,10 +10,13 @@ class SchedulerConfig(AppConfig):
 
     def ready(self) -> None:
         from scheduler import checks  # noqa: F401
+        from scheduler.agent import conversations, tasks  # noqa: F401
         from scheduler.service import users
+        from scheduler.signals import pruning
 
         for model in self.apps.get_models():
             if issubclass(model, get_user_model()):  # a proxy's signals name the proxy
                 post_save.connect(users.stop_work_if_inactive, model)
                 post_delete.connect(users.delete_belongings, model)
+        pruning.connect(conversations.prune)
         autodiscover_modules("tasks")

@@ -40,7 +40,11 @@ def use(notifier: Notifier) -> None:
     plugged_in = notifier
 
 
-def notify(notices: Sequence[Notice]) -> None:
+def notify(notices: Sequence[Notice]) -> bool:
+    """Say whether the notifier accepted them all. Those that it didn't are logged."""
+    refused: list[Notice] = []
     log([notice for notice in notices if notice.owner_id is None])
     if owned := [notice for notice in notices if notice.owner_id is not None]:
-        db.contained(config().NOTIFIER or plugged_in, owned, otherwise=log)
+        db.contained(config().NOTIFIER or plugged_in, owned, otherwise=refused.extend)
+    log(refused)
+    return not refused

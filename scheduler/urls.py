@@ -3,6 +3,7 @@ import re
 from django.urls import path, re_path
 
 from scheduler.api import Router
+from scheduler.api.views.conversations import ConversationViewSet, CronView
 from scheduler.api.views.credentials import CredentialViewSet
 from scheduler.api.views.events import EventViewSet
 from scheduler.api.views.holds import HoldViewSet
@@ -19,10 +20,12 @@ router.register("runs", RunViewSet)
 router.register("events", EventViewSet)
 router.register("holds", HoldViewSet)
 router.register("credentials", CredentialViewSet)
+router.register("conversations", ConversationViewSet)
 router.register("task-types", TaskTypeViewSet, basename="task-type")
 
 urlpatterns = [
     *router.urls,
+    path("cron/", CronView.as_view(), name="cron"),
     path("schema/", SchemaView.as_view(), name="schema"),
     path("docs/", DocsView.as_view(), name="docs"),
     re_path(rf"^docs/(?P<asset>{'|'.join(map(re.escape, ASSETS))})$", DocsView.as_view()),

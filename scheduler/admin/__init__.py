@@ -1,6 +1,6 @@
 """The scheduler's admin pages, and the parts that other apps build theirs from."""
 
-from scheduler.admin import credentials, events, operations, overview, runs, schedules  # noqa: F401
+from scheduler.admin import conversations, credentials, events, operations, overview, runs, schedules  # noqa: F401
 from scheduler.admin.base import ServiceAdmin, actor_of
 from scheduler.admin.buttons import Button
 from scheduler.admin.forms import ServiceForm

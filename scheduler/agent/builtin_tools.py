@@ -1,7 +1,6 @@
 """The tools that every turn has, as far as its owner's rights and its role allow."""
 
 import hashlib
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -58,23 +57,23 @@ def start_subagent(turn: "Turn", task: str) -> Answer:
     return delegation.start(turn, delegation.SUBAGENT, task=task)
 
 
-# A turn that has read untrusted text keeps three of them: the service has a person confirm its changes to schedules,
+# A turn that has read untrusted text keeps them all: a person confirms its commands and its changes to schedules,
 # a notification reaches only the owner, and a subagent is held to the same limits.
-CRON = Tool(cron, definition.NAME, read_only=True, atomic=True)
-NOTIFY = replace(CRON, function=notify, name="notify")
-SUBAGENT = replace(CRON, function=start_subagent, name="start_subagent")
-COMMAND = Tool(start_command, "start_command", atomic=True)
+CRON, NOTIFY, COMMAND, SUBAGENT = (
+    Tool(function, function.__name__, read_only=True, atomic=True)
+    for function in (cron, notify, start_command, start_subagent)
+)
 DELEGATING = (COMMAND.name, SUBAGENT.name)
 
 
 def for_turn(turn: "Turn") -> list["OfferedTool"]:
     tools = [turn.offer(CRON, definition.DESCRIPTION, definition.SCHEMA)]
     if not turn.conversation.parent_id:
-        tools += [turn.offer(tool, tool.description, tool.signature.json_schema()) for tool in (NOTIFY, SUBAGENT)]
+        tools += [turn.offer(tool) for tool in (NOTIFY, SUBAGENT)]
     if config().COMMANDS and turn.actor.has_permission("scheduler.run_command"):
         listed = [
             f"- {name}{' (takes args)' * command.allow_arguments}: {command.description}".rstrip(": ")
             for name, command in config().COMMANDS.items()
         ]
-        tools.append(turn.offer(COMMAND, "\n".join([COMMAND.description, *listed]), COMMAND.signature.json_schema()))
+        tools.append(turn.offer(COMMAND, "\n".join([COMMAND.description, *listed])))
     return tools

@@ -49,7 +49,9 @@ def post_message(conversation: Conversation, text: str, actor: AnyActor = None, 
     zone = recurrence.zone(timezone or clock.get_current_timezone_name())
     if problem := missing_setup():
         raise ValidationError({"text": problem})
-    access.check_quota(actor, Run.objects.unfinished().filter(task_type=REPLY), 1, MAX_UNANSWERED, "unanswered messages")
+    access.check_quota(
+        actor, Run.objects.unfinished().filter(task_type=REPLY), 1, MAX_UNANSWERED, "unanswered messages"
+    )
     conversation.refresh_from_db(from_queryset=Conversation.objects.select_for_update())
     if not conversation.title:
         conversation.title = shorten(text, 60, placeholder="…")

@@ -4,18 +4,20 @@ A turn spawns a command or a subagent. That stores its report, and spawns the wa
 So the engine sees an unbroken line of owned work, and does all the waiting, timing out and cancelling.
 """
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
-from scheduler import PermanentError, RetryAfter, db
+from scheduler import PermanentError, RetryAfter, access, db, events, notifier
+from scheduler.actors import Actor
 from scheduler.agent import transcript
 from scheduler.agent.toolbox import Answer
 from scheduler.choices import RunStatus
 from scheduler.conf import config
 from scheduler.context import Context
-from scheduler.engine import settling
+from scheduler.engine import alerts, settling
 from scheduler.engine.spawning import Superseded
 from scheduler.models import Conversation, Message, Run
 from scheduler.models.conversation import Role
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 REPLY, COMMAND, SUBAGENT, WAKE = "agent.reply", "agent.command", "agent.subagent", "agent.wake"
 STARTED = {"status": "started", "note": "It has not finished. End your turn; you will be woken with its outcome."}
+HELD = {"status": "held", "note": "It starts only if the user approves it. Tell them, and end your turn."}
 
 
 def require_current(context: Context) -> None:
@@ -54,6 +57,7 @@ def reports(owning_run_id: int) -> Any:
 
 
 def start(turn: "Turn", task_type: str, **work: Any) -> Answer:
+    """Call it in a transaction, so that nothing can claim a command before it is held."""
     with db.atomic():
         places = {"conversation_id": turn.conversation.pk, "owning_run_id": turn.run.pk}
         child = turn.context.spawn(task_type, work | places)
@@ -64,7 +68,19 @@ def start(turn: "Turn", task_type: str, **work: Any) -> Answer:
         report = earlier.get()
         return Answer(report.text, untrusted=report.untrusted)
     earlier.update(entered_at=None)
+    if task_type == COMMAND and turn.actor.read_untrusted_text and not child.attempt:
+        hold_for_approval(child, turn.actor)
+        return Answer(HELD)
     return Answer(STARTED)
+
+
+def hold_for_approval(run: Run, actor: Actor) -> None:
+    line = shlex.join([run.task_input["command"], *run.task_input["args"]])
+    run.status, run.reason = RunStatus.HELD, f"{access.READ_UNTRUSTED_TEXT} It asks to run: {line}"
+    run.save(update_fields=["status", "reason"])
+    events.record(run, "run.held", actor)
+    title = "A command needs your approval"
+    notifier.notify([alerts.notice("schedule.confirmation", run, title, run.reason, run.ready_at.timestamp())])
 
 
 def begin(context: Context, owning_run_id: int) -> bool:

@@ -35,7 +35,12 @@ async def scheduled_turn(context: Context, message: str) -> None:
 
 
 @task(
-    delegation.REPLY, internal=True, alerts=False, defaults={"retry_delay_seconds": 2}, on_finish=results.conclude, **TURN
+    delegation.REPLY,
+    internal=True,
+    alerts=False,
+    defaults={"retry_delay_seconds": 2},
+    on_finish=results.conclude,
+    **TURN,
 )
 async def reply(context: Context, message_id: int, timezone: str) -> None:
     await take_turn(context, message_id)

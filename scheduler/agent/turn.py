@@ -77,7 +77,7 @@ class Turn:
         with timezone.override(self.run.task_input.get("timezone") or timezone.get_current_timezone()):
             self.zone = recurrence.zone(self.schedule.timezone) if self.schedule else zone_of(self.owner)
         self.instructions = instructions.for_turn(self)
-        hosted = [self.offer(tool, tool.description, tool.signature.json_schema()) for tool in toolbox.offered()]
+        hosted = [self.offer(tool) for tool in toolbox.offered()]
         self.tools = [*{tool.name: tool for tool in [*hosted, *builtin_tools.for_turn(self)]}.values()]
 
     @property
@@ -111,7 +111,7 @@ class Turn:
             owners = {"run_id": self.context.run_id, "owning_run_id": self.run.pk}
             return transcript.append(self.conversation, role, text, **owners, **fields)
 
-    def offer(self, tool: Tool, description: str, schema: dict[str, Any]) -> OfferedTool:
+    def offer(self, tool: Tool, description: str = "", schema: dict[str, Any] | None = None) -> OfferedTool:
         async def call(**arguments: Any) -> str:
             if not inspect.iscoroutinefunction(tool.function):
                 return await sync_to_async(self.use)(tool, arguments)
@@ -121,7 +121,7 @@ class Turn:
                 value = failure(error)
             return await sync_to_async(self.record_call)(tool, arguments, value)
 
-        return OfferedTool(tool.name, description, schema, call)
+        return OfferedTool(tool.name, description or tool.description, schema or tool.signature.json_schema(), call)
 
     def use(self, tool: Tool, arguments: dict[str, Any]) -> str:
         with db.atomic() if tool.atomic else nullcontext():

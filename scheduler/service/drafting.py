@@ -88,6 +88,8 @@ def revise(schedule: Schedule, fields: dict[str, Any], actor: Actor, now: dateti
     after = {name: getattr(schedule, name) for name in STORED} | {"enabled": enabled}
     changes = {name: (old, after[name]) for name, old in before.items() if old != after[name]}
 
+    if "enabled" in changes and not enabled:
+        access.require_untainted(actor, schedule)
     if "required_permissions" in changes:
         access.require_permissions(actor, {*before["required_permissions"], *schedule.required_permissions}, schedule)
     if changes.keys() & {"requires_confirmation", "confirmation_policy"} and before["requires_confirmation"]:

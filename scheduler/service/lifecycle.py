@@ -20,6 +20,7 @@ from scheduler.service.schedules import lock, refreshed, skip_due
 def pause_schedule(schedule: Schedule, actor: AnyActor = None) -> Schedule:
     actor, now = Actor.of(actor), timezone.now()
     current = lock(schedule, actor)
+    access.require_untainted(actor, current)
     if current.status in (ScheduleStatus.COMPLETED, ScheduleStatus.FAILED):
         raise ValidationError({"status": f"This schedule has {current.status}, so there is nothing to pause."})
     if current.status in access.LIVE:
@@ -74,6 +75,7 @@ def delete_schedule(schedule: Schedule, actor: AnyActor = None) -> Schedule:
     """Its unstarted runs are cancelled, and one under way may finish. Its history stays until it is pruned."""
     actor, now = Actor.of(actor), timezone.now()
     current = lock(schedule, actor)
+    access.require_untainted(actor, current)
     skip_due(current, now, "The schedule was deleted.")
     current.status, current.next_run_at, current.key_digest = ScheduleStatus.DELETED, None, None
     store(current, "schedule.deleted", actor, now)

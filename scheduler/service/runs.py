@@ -90,6 +90,7 @@ def cancel_run(run: Run, actor: AnyActor = None) -> Run:
     """Cancel it and all that it owns. One under way is `cancelled` once it has really stopped."""
     actor = Actor.of(actor)
     current = lock_run(run, actor)
+    access.require_untainted(actor, current)
     if current.finished_at:
         raise ValidationError({"status": f"This run has already ended: it is {current.status}."})
     reason = f"Cancelled by {actor.label}." if actor.label else "Cancelled."

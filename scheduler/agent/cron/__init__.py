@@ -39,7 +39,11 @@ def respond(request: Any, call: Call) -> dict[str, Any]:
             answer["ignored"] = [name[:50] for name in unknown[:20]]
     except (ValidationError, PermissionDenied) as error:
         answer = failure(error, TOOL_NAMES)
-    return answer | {"now": call.local(call.now), "weekday": f"{call.now.astimezone(call.zone):%A}", "tz": call.zone.key}
+    return answer | {
+        "now": call.local(call.now),
+        "weekday": f"{call.now.astimezone(call.zone):%A}",
+        "tz": call.zone.key,
+    }
 
 
 def failure(error: ValidationError | PermissionDenied, names: dict[str, str] | None = None) -> dict[str, Any]:

@@ -28,7 +28,9 @@ SCHEMA: dict[str, Any] = {
         "tz": field("An IANA time zone, only if it isn't the user's own."),
         "text": field("For a reminder: the words to send the user."),
         "message": field("For work that an agent must do at that time: its complete instructions. Not for reminders."),
-        "conversation": field('With message: "current" to continue this conversation. By default each run starts anew.'),
+        "conversation": field(
+            'With message: "current" to continue this conversation. By default each run starts anew.'
+        ),
         "maxRuns": field("Stop after this many runs.", "integer"),
         "quiet": field("true: don't send the user the agent's result.", "boolean"),
         "enabled": field("For update: false stops the job, and true starts it again.", "boolean"),

@@ -17,9 +17,8 @@ UNITS = {
     **dict.fromkeys(["d", "day", "daily"], "days"),
     **dict.fromkeys(["w", "wk", "week", "weekly"], "weeks"),
 }
-COUNTS = {"half an": 0.5, "half a": 0.5, "an": 1, "a": 1} | {
-    word: count for count, word in enumerate("one two three four five six seven eight nine ten".split(), 1)
-}
+NUMERALS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+COUNTS = {"half an": 0.5, "half a": 0.5, "an": 1, "a": 1} | {word: count for count, word in enumerate(NUMERALS, 1)}
 NAMED_DAYS = {"": None, "today": 0, "tonight": 0, "tomorrow": 1, "day after tomorrow": 2}
 YEAR_5138_IN_SECONDS = 1e11  # and 1973 in milliseconds, so a timestamp's size tells its unit
 
