@@ -29,7 +29,7 @@ def commands(settings, model, tmp_path):
     listed = {
         "count": {"program": [*python, f"open({str(starts)!r}, 'a').write('x\\n'); print('42 rows')"]},
         "check": {"program": [*python, "print('all well')"], "trusted_output": True},
-        "broken": {"program": [*python, "exit(3)"]},
+        "broken": {"program": [*python, "raise SystemExit(3)"]},
         "missing": {"program": [str(tmp_path / "no-such-program")]},
     }
     settings.SCHEDULER = settings.SCHEDULER | {"COMMANDS": listed}
