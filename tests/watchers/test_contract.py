@@ -7,14 +7,15 @@ import pytest
 from scheduler.models import Attempt, Event, Run
 from tests.support.http_server import Reply
 from tests.watchers.driving import poll, subjects
-from tests.watchers.fakes import FAKES
+from tests.watchers.fakes import FAKES, FakeFeed, FakeGmail
 from watchers import service, triage
 from watchers.providers import providers
 
 FIVE = list("abcde")
 
 
-@pytest.fixture(params=FAKES)
+# The database sees the same from every provider, so two of them are enough to try on each database.
+@pytest.fixture(params=[pytest.param(fake, marks=() if fake in (FakeFeed, FakeGmail) else pytest.mark.once) for fake in FAKES])
 def fake(request, start):
     fake = start(request.param)
     for title in ("old", "older", "oldest"):

@@ -11,7 +11,7 @@ class FakeGoogle(OAuth, FakeService):
 
     @property
     def settings(self):
-        return {"GMAIL_URL": self.url, "GOOGLE_CALENDAR_URL": self.url, "GOOGLE_TOKEN_URL": f"{self.url}/token"}
+        return {f"{self.provider.upper()}_URL": self.url, "GOOGLE_TOKEN_URL": f"{self.url}/token"}
 
     def expire_cursors(self):
         self.version += 1
