@@ -15,7 +15,9 @@ FIVE = list("abcde")
 
 
 # The database sees the same from every provider, so two of them are enough to try on each database.
-@pytest.fixture(params=[pytest.param(fake, marks=() if fake in (FakeFeed, FakeGmail) else pytest.mark.once) for fake in FAKES])
+@pytest.fixture(
+    params=[pytest.param(fake, marks=() if fake in (FakeFeed, FakeGmail) else pytest.mark.once) for fake in FAKES]
+)
 def fake(request, start):
     fake = start(request.param)
     for title in ("old", "older", "oldest"):

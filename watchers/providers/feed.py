@@ -1,4 +1,3 @@
-import asyncio
 import base64
 import hashlib
 import re
@@ -6,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from watchers.providers import http
+from watchers.providers import feed_process, http
 from watchers.providers.base import Batch, ProviderConfig, ProviderSecret, Token, WatcherProvider
 from watchers.providers.registry import register
 
@@ -66,12 +65,10 @@ class Feed(WatcherProvider):
         if digest == watermark["digest"]:
             return Batch([], moved)
 
-        from watchers.providers.feed_entries import read_entries  # feedparser is slow to import
-
         content_type = response.headers.get("Content-Type", "")
-        entries = await asyncio.to_thread(read_entries, response.content, content_type, str(response.url))
+        entries = await feed_process.parse(response.content, content_type, str(response.url))
         seen = set(watermark["seen"])
-        listed = dict.fromkeys(fingerprint for entry in entries for fingerprint in entry.fingerprints)
+        listed = dict.fromkeys(fingerprint for _, fingerprints in entries for fingerprint in fingerprints)
         departed = [fingerprint for fingerprint in watermark["seen"] if fingerprint not in listed]
-        items = [entry.item for entry in entries if entry.fingerprints[0] not in seen]
+        items = [item for item, fingerprints in entries if fingerprints[0] not in seen]
         return Batch(items, moved | {"seen": [*listed, *departed[: max(REMEMBERED, len(listed))]]})

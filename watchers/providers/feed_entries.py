@@ -15,6 +15,8 @@ from watchers.providers.base import Item
 from watchers.providers.errors import ProviderError
 from watchers.providers.markup import plain_text
 
+MAX_ENTRIES = 20_000
+
 
 class Entry(NamedTuple):
     item: Item
@@ -35,6 +37,8 @@ def read_entries(body: bytes, content_type: str, url: str) -> list[Entry]:
     )
     if not parsed.get("version") and not parsed.entries:
         raise ProviderError("The address does not serve an RSS or Atom feed.")
+    if len(parsed.entries) > MAX_ENTRIES:
+        raise ProviderError(f"The feed lists more than {MAX_ENTRIES:,} entries.")
 
     distinct = {_content_key(raw): raw for raw in reversed(parsed.entries)}
     uses = Counter(map(_name, distinct.values()))

@@ -1,6 +1,6 @@
 import html
+import re
 from datetime import UTC, datetime
-from email.utils import parseaddr
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -77,16 +77,18 @@ class Gmail(GoogleProvider):
 
 def _item(message: dict[str, Any]) -> Item:
     headers = {header["name"].lower(): header["value"] for header in message.get("payload", {}).get("headers", [])}
+    sender = headers.get("from", "")
+    address = re.search(r"<([^<>]*)>\s*$", sender)  # not `parseaddr`, which a sender can send into deep recursion
     return Item(
         id=message["id"],
         kind="message",
         title=headers.get("subject") or "(no subject)",
         text=html.unescape(message.get("snippet", "")),
-        sender=headers.get("from", ""),
+        sender=sender,
         url=f"https://mail.google.com/mail/#all/{message['id']}",
         occurred_at=datetime.fromtimestamp(int(message["internalDate"]) / 1000, UTC),
         details={
-            "from_address": parseaddr(headers.get("from", "")[:1000])[1],
+            "from_address": address[1] if address else sender.strip(),
             "to": headers.get("to", ""),
             "cc": headers.get("cc", ""),
             "labels": ", ".join(message.get("labelIds", [])),

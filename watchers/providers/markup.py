@@ -2,7 +2,8 @@ import html
 import re
 
 MAX_MARKUP = 50_000
-HIDDEN = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)", re.I | re.S)
+# The last is no character, and thousands of digits would make `html.unescape` raise.
+HIDDEN = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<!--.*?(?:-->|\Z)|&#\d{10,};?", re.I | re.S)
 BREAK = re.compile(r"</?(?:p|br|div|li|tr|td|th|h[1-6]|blockquote|pre)\b[^<>]*>", re.I)
 TAG = re.compile(r"</?[a-z][^<>]*>", re.I)
 

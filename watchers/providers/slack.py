@@ -1,4 +1,3 @@
-import html
 from copy import deepcopy
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -125,7 +124,7 @@ def _item(message: dict[str, Any], channel: str, site: str) -> Item:
         message.get("text"),
         *(part.get("fallback") or part.get("text") for part in message.get("attachments", [])),
     ]
-    text = html.unescape("\n".join(filter(None, parts))).strip()
+    text = "\n".join(filter(None, parts)).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip()
     return Item(
         id=f"{channel}:{ts}",
         kind="reply" if thread not in ("", ts) else message.get("subtype", "message"),

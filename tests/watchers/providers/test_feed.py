@@ -5,7 +5,7 @@ import pytest
 from tests.support.http_server import HttpServer, Reply
 from tests.watchers.fakes.feed import FakeFeed
 from tests.watchers.providers.reader import Reader
-from watchers.providers import ProviderError
+from watchers.providers import ProviderError, feed_process
 from watchers.providers.feed_entries import read_entries
 
 
@@ -137,3 +137,15 @@ def test_a_private_feeds_credential_goes_to_its_own_host_alone(start, secret, he
     site.secret, site.script = secret, [Reply(302, b"", {"Location": other.url})]
     Reader(site)
     assert [server.requests[0].headers["Authorization"] for server in (site, other)] == [header, None]
+
+
+@pytest.mark.once
+def test_a_feed_that_would_take_hours_to_parse_is_given_up_on(start, monkeypatch):
+    site = start(Site)
+    reader = Reader(site)
+    with monkeypatch.context() as patch, pytest.raises(ProviderError, match="could not be read within"):
+        patch.setattr(feed_process, "TIME_LIMIT_SECONDS", 0.2)
+        site.document = rss(f"<author>{'a' * 1_000_000}</author>")
+        reader.fetch()
+    site.document = rss(A)
+    assert reader.titles() == ["A"]

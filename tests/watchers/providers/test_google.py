@@ -106,3 +106,13 @@ def test_an_empty_calendar_page_is_not_the_end(start):
     fake.add("later")
     fake.script = [Reply(body={"nextPageToken": f"{fake.version}:0"})]
     assert reader.titles() == ["later"]
+
+
+def test_no_stranger_can_jam_a_watcher_with_what_they_write(start):
+    calendar = start(FakeCalendar)
+    reader = Reader(calendar)
+    calendar.add("Invitation", description=f"See &#{'1' * 5000}; you")
+    assert [item.text for item in reader.items()] == ["See you"]
+    reader = Reader(mail := start(FakeGmail))
+    mail.add("Hello", author="(" * 5000 + " <sender@example.com>")
+    assert [item.details["from_address"] for item in reader.items()] == ["sender@example.com"]
