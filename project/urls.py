@@ -2,10 +2,14 @@ from django.contrib import admin
 from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 
+from project import views
+
 urlpatterns = [
+    path("", views.home, name="home"),
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("api/", include("scheduler.urls")),
     path("api/", include("watchers.urls")),
+    path("api/", include("reminders.urls")),
 ]

@@ -35,6 +35,10 @@ def available() -> dict[str, Channel]:
     return {kind: channel for kind, channel in registered().items() if channel.is_available()}
 
 
+def connectable() -> dict[str, Channel]:
+    return {kind: channel for kind, channel in available().items() if kind != IN_APP}
+
+
 @cache
 def _instantiate(extra: tuple[type[Channel], ...]) -> dict[str, Channel]:
     return {cls.kind: cls() for cls in (*BUILT_IN, *extra)}

@@ -16,7 +16,7 @@ class ReminderQuerySet(PrivateQuerySet["Reminder"]):
     def with_schedules(self) -> "ReminderQuerySet":
         return self.select_related("schedule", "snooze_schedule")
 
-    def with_status(self, status: str) -> "ReminderQuerySet":
+    def with_status(self, *statuses: str) -> "ReminderQuerySet":
         """The same answer as `Reminder.status`."""
         unspent = models.Q(schedule__status__in=UNSPENT) | models.Q(snooze_schedule__status__in=UNSPENT)
         derived = models.Case(
@@ -25,7 +25,7 @@ class ReminderQuerySet(PrivateQuerySet["Reminder"]):
             models.When(schedule__status=ScheduleStatus.FAILED, then=models.Value("failed")),
             default=models.Value("fired"),
         )
-        return self.alias(derived_status=derived).filter(derived_status=status)
+        return self.alias(derived_status=derived).filter(derived_status__in=statuses)
 
 
 class Reminder(Model):

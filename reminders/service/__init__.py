@@ -5,6 +5,7 @@
 
 from reminders.service.channels import (
     confirm_channel,
+    connect_address,
     connect_channel,
     connected_channels,
     disconnect_channel,
@@ -23,6 +24,7 @@ from reminders.service.reminders import (
 __all__ = [
     "cancel_reminder",
     "confirm_channel",
+    "connect_address",
     "connect_channel",
     "connected_channels",
     "create_reminder",

@@ -34,8 +34,9 @@ def connect_channel(user: Any, kind: str, *, actor: AnyActor = None, **address: 
 
 @transactional
 def connect_address(user: Any, kind: str, given: dict[str, Any], actor: Actor) -> ChannelBinding:
+    """`connect_channel`, for an address whose field names come from outside."""
     user = require_owner(user, actor)
-    channel = connectable(kind)
+    channel = channel_to_connect(kind)
     address = channel.parse_address(user, given)
     Mutex.acquire(f"channels {user.pk}")
     theirs = ChannelBinding.objects.select_for_update().filter(owner_id=user.pk, kind=channel.kind)
@@ -93,9 +94,9 @@ def send_test(binding: ChannelBinding, actor: AnyActor = None) -> Notification:
     return bindings.tell(current, current.kind, "channel.test", "Test notification", body)
 
 
-def connectable(kind: Any) -> Channel:
+def channel_to_connect(kind: Any) -> Channel:
     kind = snake_case(str(kind))
-    choices = {name: channel for name, channel in channels.available().items() if name != IN_APP}
+    choices = channels.connectable()
     if kind == IN_APP:
         raise ValidationError({"kind": "The inbox is always connected."})
     if kind in channels.registered().keys() - choices.keys():

@@ -173,8 +173,8 @@ enhance($("#new-reminder"), $("[name=when]"), (values) => {
   const { message, routing_intent } = values;
   return api("reminders/", "POST", { message, routing_intent, timezone: moment.resolvedOptions().timeZone, ...timing(values) });
 });
-enhance($("#new-channel"), $("[name=kind]"), async ({ kind, ...address }) => {
-  const { secret } = await api("channels/", "POST", { kind, address });
+enhance($("#new-channel"), $("[name=kind]"), async (values) => {
+  const { secret } = await api("channels/", "POST", values);
   $("#secret").hidden = !secret;
   $("#secret code").textContent = secret ?? "";
 });

@@ -1,5 +1,7 @@
 import pytest
+from django.utils import timezone
 
+from reminders import service
 from tests.reminders.fakes import SLACK_TOKEN, TELEGRAM_TOKEN, MailServer, Slack, Telegram
 from tests.support.http_server import HttpServer
 
@@ -45,3 +47,14 @@ def smtp(settings):
         settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
         settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", server.port
         yield server
+
+
+@pytest.fixture
+def remind(user):
+    """Make a reminder that is due now, unless told otherwise."""
+
+    def remind(**fields):
+        timing = {} if "expression" in fields else {"fire_at": timezone.now()}
+        return service.create_reminder(**{"owner": user, "message": "Call the dentist", **timing, **fields})
+
+    return remind

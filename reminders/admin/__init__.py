@@ -1,0 +1,1 @@
+from reminders.admin import channels, notifications, reminders  # noqa: F401

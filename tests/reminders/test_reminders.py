@@ -1,0 +1,223 @@
+"""A reminder's life, through the service."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from reminders import service
+from reminders.models import ChannelBinding, Delivery, Notification, Reminder
+from scheduler import service as schedules
+from scheduler.engine import upkeep
+from scheduler.models import Event, Run, Schedule
+from scheduler.testing import run_due
+from tests.reminders.helpers import soon
+
+
+def status_of(reminder):
+    reminder = Reminder.objects.get(pk=reminder.pk)
+    assert [s for s in Reminder.Status if reminder in Reminder.objects.with_status(s)] == [reminder.status]
+    return reminder.status
+
+
+def test_a_reminder_arrives_once_at_its_time(remind, user):
+    reminder = remind(label="Dentist", fire_at=soon(hours=1))
+    assert (run_due(), status_of(reminder)) == ([], "pending")
+    run_due(reminder.fire_at)
+    run_due(soon(days=1))
+    notification = Notification.objects.get()
+    assert (notification.owner, notification.reminder, notification.title) == (user, reminder, "Dentist")
+    assert notification.unread and not notification.late
+    assert list(notification.deliveries.values_list("channel", "status", "text")) == [
+        ("in_app", "delivered", "Call the dentist")
+    ]
+    assert status_of(reminder) == "fired"
+    assert {"reminder.created", "reminder.fired", "notification.created"} <= {e.type for e in Event.objects.all()}
+
+
+def test_the_same_words_twice_are_two_notifications_but_one_occurrence_is_one(remind):
+    at = timezone.now()
+    remind(fire_at=at), remind(fire_at=at)
+    run_due()
+    Run.objects.update(status="queued", finished_at=None)  # as if the outcome had been lost
+    assert [run.attempt for run in run_due()] == [2, 2]
+    assert Notification.objects.count() == Delivery.objects.count() == 2
+    assert Event.objects.filter(type="reminder.fired").count() == 2
+
+
+def test_a_repeating_reminder_ends_at_max_runs(remind):
+    reminder = remind(expression="0 9 * * *", timezone="Europe/Rome", max_runs=2)
+    for moment in reminder.schedule.upcoming():
+        assert status_of(reminder) == "pending"
+        run_due(moment)
+    assert (reminder.notifications.count(), status_of(reminder)) == (2, "fired")
+
+
+def test_after_an_outage_the_latest_occurrence_is_sent_and_marked_late(remind):
+    reminder = remind(expression="0 9 * * *", timezone="Asia/Tokyo")
+    third = reminder.schedule.upcoming()[2]
+    run_due(third + timedelta(hours=2))
+    notification = reminder.notifications.get()
+    assert (notification.late, notification.scheduled_at) == (True, third)
+    assert "late: it was due at 09:00 JST" in notification.deliveries.get().text
+
+
+def test_snoozing_puts_a_waiting_reminder_off_and_brings_a_fired_one_back(remind, user):
+    at = soon(hours=1)
+    reminder = service.snooze_reminder(remind(fire_at=at), user, seconds=timedelta(minutes=5))
+    assert (reminder.next_fire_at, run_due(at)) == (at + timedelta(minutes=5), [])
+    run_due(reminder.next_fire_at)
+    service.snooze_reminder(reminder, user, until=soon(hours=3))
+    assert status_of(reminder) == "pending"
+    run_due(reminder.next_fire_at)
+    assert (reminder.notifications.count(), status_of(reminder)) == (2, "fired")
+
+
+def test_snoozing_a_repeating_reminder_adds_one_firing_and_keeps_its_rhythm(remind, user):
+    reminder = remind(expression=f"DTSTART:{soon(days=2):%Y%m%dT%H%M%SZ}\nRRULE:FREQ=DAILY")
+    regular = reminder.next_fire_at
+    service.snooze_reminder(reminder, user, seconds=60)
+    service.snooze_reminder(reminder, user, seconds=120)
+    service.update_reminder(reminder, user, message="Floss")
+    run_due(soon(minutes=3))
+    assert reminder.notifications.get().title == "Floss"
+    assert Reminder.objects.get().next_fire_at == regular
+
+
+def test_a_cancelled_reminder_is_not_sent_even_if_it_was_due_or_snoozed(remind, user):
+    due, repeating = remind(), service.snooze_reminder(remind(expression="0 9 * * *"))
+    for reminder in (due, repeating, repeating):
+        service.cancel_reminder(reminder, user)
+    run_due(soon(days=2))
+    assert (Notification.objects.count(), status_of(due), repeating.next_fire_at) == (0, "cancelled", None)
+    with pytest.raises(ValidationError, match="cancelled"):
+        service.snooze_reminder(due, user)
+
+
+def test_an_edit_changes_only_what_it_names(remind, user):
+    reminder = remind(fire_at=soon(hours=1), label="Teeth", routing_intent="all_channels")
+    at = reminder.fire_at
+    service.update_reminder(reminder, user, message="Floss")
+    assert (reminder.label, reminder.routing_intent, reminder.next_fire_at) == ("Teeth", "all_channels", at)
+    service.update_reminder(reminder, user, expression="0 9 * * *")
+    assert Reminder.objects.values_list("fire_at", "expression").get() == (None, "0 9 * * *")
+    run_due(reminder.next_fire_at)
+    assert Notification.objects.get().body == "Floss"
+
+
+def test_input_is_read_as_people_type_it(remind):
+    reminder = remind(
+        message="  Pay rent\r\nby transfer \n",
+        label="",
+        fire_at=" 2090-07-01 09:00 ",
+        timezone="europe/rome",
+        routing_intent="All Channels",
+        routing_hints=None,
+        source_channel=" Telegram",
+        channels="In-App, EMAIL",
+    )
+    assert (reminder.label, reminder.message) == ("Pay rent", "Pay rent\nby transfer")
+    assert reminder.fire_at == datetime(2090, 7, 1, 7, tzinfo=UTC)
+    assert (reminder.routing_intent, reminder.source_channel) == ("all_channels", "telegram")
+    assert reminder.channels == ["in_app", "email"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"message": " "}, "message"),
+        ({"message": "x" * 20_001}, "message"),
+        ({"message": "a\0b"}, "message"),
+        ({"label": "x" * 201}, "label"),
+        ({"fire_at": None}, "fire_at"),
+        ({"fire_at": " "}, "fire_at"),
+        ({"fire_at": "2001-01-01T00:00Z"}, "fire_at"),
+        ({"fire_at": "whenever"}, "fire_at"),
+        ({"fire_at": "2090-01-01T00:00Z", "expression": "0 9 * * *"}, "fire_at"),
+        ({"expression": "0 9 31 2 *"}, "expression"),
+        ({"timezone": "Mars/Olympus"}, "timezone"),
+        ({"routing_intent": "loudly"}, "routing_intent"),
+        ({"routing_hints": ["email"]}, "routing_hints"),
+        ({"routing_hints": {"api_key": "x"}}, "routing_hints"),
+        ({"channels": ["pigeon"]}, "channels"),
+        ({"owner": None}, "owner"),
+        ({"colour": "red"}, "colour"),
+    ],
+)
+def test_bad_input_is_refused_by_field(remind, fields, field):
+    with pytest.raises(ValidationError) as refusal:
+        remind(**fields)
+    assert list(refusal.value.message_dict) == [field]
+    assert not Schedule.objects.exists()
+
+
+def test_only_the_owner_manages_a_reminder_and_only_through_this_app(remind, user, make_user):
+    reminder, administrator = remind(actor=user), make_user("admin", "scheduler.administer")
+    for attempt in (
+        lambda: remind(actor=administrator),
+        lambda: service.cancel_reminder(reminder, administrator),
+        lambda: service.snooze_reminder(reminder, administrator),
+        lambda: service.update_reminder(reminder, make_user("root", is_superuser=True), message="Mine now"),
+        lambda: schedules.delete_schedule(reminder.schedule, user),
+    ):
+        with pytest.raises(PermissionDenied):
+            attempt()
+    run_due()
+    for model in (Reminder, Notification, Delivery, Schedule, Run):
+        assert model.objects.visible_to(user) and not model.objects.visible_to(administrator)
+
+
+def test_a_users_reminders_keep_to_the_limits_on_schedules(remind, user):
+    with pytest.raises(ValidationError, match="at least 1 minute apart"):
+        remind(actor=user, expression="DTSTART:20270101T000000Z\nRRULE:FREQ=SECONDLY")
+
+
+def test_anyone_may_schedule_reminder_show_for_themselves(user):
+    fields = {"name": "Tea", "task_type": "reminder.show", "run_at": timezone.now(), "actor": user}
+    with pytest.raises(ValidationError, match="routing_intent"):
+        schedules.create_schedule(**fields, task_input={"message": "Tea", "routing_intent": "loudly"})
+    schedules.create_schedule(**fields, task_input={"message": "Tea"})
+    run_due()
+    assert Notification.objects.values_list("owner", "title").get() == (user.pk, "Tea")
+
+
+def test_a_rolled_back_transaction_leaves_nothing(remind, user):
+    with pytest.raises(ZeroDivisionError), transaction.atomic():
+        remind()
+        service.notify(owner=user, title="Hello")
+        raise ZeroDivisionError
+    assert not any(model.objects.exists() for model in (Reminder, Schedule, Notification, Delivery, Event))
+
+
+def test_deleting_a_user_takes_all_that_was_theirs(remind, user):
+    service.connect_channel(user, "email", address="ada@example.com")
+    remind(routing_intent="all_channels")
+    run_due()
+    user.delete()
+    assert not any(model.objects.exists() for model in (Reminder, Notification, Delivery, ChannelBinding))
+
+
+def test_many_reminders_take_no_more_queries_than_one(user):
+    def queries(count):
+        with CaptureQueriesContext(connection) as captured:
+            service.create_reminders([{"owner": user, "message": "Tea", "fire_at": soon(hours=1)}] * count)
+        return len(captured)
+
+    assert queries(100) == queries(1)
+
+
+def test_pruning_keeps_what_is_unread_or_still_to_fire(remind, user):
+    read, unread, _ = remind(), remind(), service.cancel_reminder(remind())
+    snoozed = remind(expression=f"DTSTART:{soon(seconds=30):%Y%m%dT%H%M%SZ}\nRRULE:FREQ=DAILY;COUNT=1")
+    run_due(soon(minutes=1))
+    service.snooze_reminder(snoozed, until=soon(days=60))
+    service.mark_read(read.notifications.get())
+    kept = {unread.notifications.get(), snoozed.notifications.get()}
+    for _ in range(4):
+        upkeep.prune(soon(days=31))
+    assert (set(Notification.objects.all()), Delivery.objects.count()) == (kept, 2)
+    assert list(Reminder.objects.all()) == [snoozed]
+    assert Schedule.objects.count() == 2
