@@ -76,3 +76,5 @@ if env("MODEL_NAME", default=""):
         "base_url": env("MODEL_BASE_URL", default="") or None,
         "api_key": env("MODEL_API_KEY", default="") or None,
     }
+
+REMINDERS = {name: env(name, default="") for name in ("TELEGRAM_BOT_TOKEN", "TELEGRAM_BOT_USERNAME", "SLACK_BOT_TOKEN")}

@@ -10,6 +10,6 @@ urlpatterns = [
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("api/", include("scheduler.urls")),
-    path("api/", include("watchers.urls")),
     path("api/", include("reminders.urls")),
+    path("api/", include("watchers.urls")),
 ]

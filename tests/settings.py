@@ -11,6 +11,7 @@ SECRET_KEY = "known-to-everyone-who-reads-the-tests"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 INSTALLED_APPS = [*INSTALLED_APPS, "tests.sampleapp"]
 SCHEDULER = {}
+REMINDERS = {}
 
 if "sqlite" in DATABASES["default"]["ENGINE"]:
     # A file, not memory, so that other processes can open it.

@@ -2,15 +2,20 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.contrib.admin.widgets import AdminSplitDateTime
 from django.http import HttpRequest
 
 from reminders import channels, service
 from reminders.models import Reminder
+from scheduler import recurrence
 from scheduler.admin import Button, ServiceAdmin, ServiceForm, actor_of, badge, link, moment
+from scheduler.admin.fields import WallTimeField, wall_time
+
+TIMES = ("fire_at", "end_at")
 
 
 class ReminderForm(ServiceForm):
+    fire_at = WallTimeField(required=False, help_text="For a reminder that fires once, on its time zone's clocks.")
+    end_at = WallTimeField(required=False)
     channels = forms.MultipleChoiceField(
         choices=lambda: [(kind, channel.label) for kind, channel in channels.registered().items()],
         widget=forms.CheckboxSelectMultiple,
@@ -20,6 +25,16 @@ class ReminderForm(ServiceForm):
 
     class Meta:
         widgets = {name: forms.Textarea({"rows": 3, "cols": 70}) for name in ("message", "expression", "routing_hints")}
+        help_texts = {"timezone": "Such as Europe/Rome. Your own, if left empty."}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in (name for name in TIMES if self.instance.pk and self.initial.get(name)):
+            self.initial[name] = wall_time(self.initial[name], recurrence.zone(self.instance.timezone))
+
+    def service_fields(self) -> dict[str, Any]:
+        fields = super().service_fields()
+        return fields | {name: self.cleaned_data[name] for name in TIMES if "timezone" in fields}
 
 
 class SnoozeForm(forms.Form):
@@ -30,7 +45,7 @@ class SnoozeForm(forms.Form):
         choices=[(600, "10 minutes"), (3600, "An hour"), (3 * 3600, "Three hours"), (86400, "A day")],
         coerce=int,
     )
-    until = forms.SplitDateTimeField(label="Or until", required=False, widget=AdminSplitDateTime)
+    until = WallTimeField(label="Or until", required=False, help_text="In the reminder's time zone.")
 
     def clean(self) -> dict[str, Any]:
         return {"until": until} if (until := self.cleaned_data.get("until")) else self.cleaned_data

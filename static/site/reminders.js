@@ -76,6 +76,7 @@ function drawChannel(item) {
     row(heading(item.label), item.is_default && tag("default"), tag(item.status, { connected: "good", disconnected: "bad" }[item.status])),
     note(item.description),
     note(item.error, "error"),
+    item.status === "pending" && !item.link && !item.awaits_code && note("That took too long. Connect it again."),
     item.link && element("a", { href: item.link, target: "_blank" }, "Open Telegram and press Start"),
     item.awaits_code && element("form", { className: "stack", onsubmit },
       element("label", {}, "Enter the code that was sent there", code),
@@ -130,15 +131,9 @@ function refresh() {
   }));
 }
 
-function listen() {
-  const socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/events/`);
-  const show = (textContent, tone) => Object.assign($("#live"), { textContent, className: `tag ${tone}` });
-  socket.onopen = () => show("live", "good");
-  socket.onmessage = refresh;
-  socket.onclose = () => {
-    show("reconnecting", "bad");
-    setTimeout(listen, 2000);
-  };
+function showLiveness(live) {
+  Object.assign($("#live"), { textContent: live ? "live" : "reconnecting", className: `tag ${live ? "good" : "bad"}` });
+  if (live) refresh();
 }
 
 // Shows the fields that go with the choice in `select`, and submits the form's values to `save`.
@@ -182,4 +177,5 @@ $("#read-all").onclick = () => attempt(() => api("notifications/read-all/", "POS
 for (const name of ["notifications", "reminders"]) $(`#more-${name}`).onclick = () => attempt(() => pages[name]++);
 
 attempt(() => {});
-listen();
+const types = ["reminder", "notification", "delivery", "channel"];
+Belfry.listen({ types, onEvent: refresh, onReset: refresh, onStatus: showLiveness });

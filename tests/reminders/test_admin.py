@@ -20,7 +20,7 @@ def user(make_user, client):
 def test_staff_add_edit_snooze_and_cancel_their_own_reminders(client, user):
     form = {"message": "Tea", "routing_intent": "single_channel", "channels": ["email"], "routing_hints": "{}"}
     assert "Give a time" in client.post(f"{ROOT}/reminder/add/", form).text
-    form |= {"fire_at_0": "2090-01-01", "fire_at_1": "09:00", "timezone": "UTC"}
+    form |= {"fire_at": "2090-01-01T09:00", "timezone": "UTC"}
     assert client.post(f"{ROOT}/reminder/add/", form).status_code == 302
     url = f"{ROOT}/reminder/{Reminder.objects.get().pk}"
     client.post(f"{url}/change/", form | {"message": "Coffee", "label": "Tea", "channels": []})
@@ -34,11 +34,11 @@ def test_staff_add_edit_snooze_and_cancel_their_own_reminders(client, user):
 
 def test_a_time_typed_in_the_admin_is_read_in_the_reminders_zone(client, user):
     form = {"message": "Tea", "routing_intent": "single_channel", "timezone": "Asia/Tokyo"}
-    form |= {"fire_at_0": "2090-01-01", "fire_at_1": "09:00:00"}
+    form |= {"fire_at": "2090-01-01T09:00"}
     client.post(f"{ROOT}/reminder/add/", form)
     reminder = Reminder.objects.get()
     assert reminder.fire_at.hour == 0
-    assert 'value="09:00:00"' in client.get(f"{ROOT}/reminder/{reminder.pk}/change/").text
+    assert 'value="2090-01-01T09:00' in client.get(f"{ROOT}/reminder/{reminder.pk}/change/").text
 
 
 def test_every_page_shows_users_text_as_text_and_only_to_them(client, user, remind, make_user):
