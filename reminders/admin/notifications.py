@@ -8,7 +8,7 @@ from django.utils.html import format_html, format_html_join
 from reminders import service
 from reminders.models import Delivery, Notification
 from scheduler.admin import Button, ServiceAdmin, badge, code, link, moment
-from scheduler.admin.display import NOTHING
+from scheduler.templatetags.belfry import NOTHING
 
 
 @admin.register(Notification)
