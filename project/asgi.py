@@ -1,10 +1,9 @@
 import os
 
-from django.contrib.staticfiles.handlers import ASGIStaticFilesHandler
 from django.core.asgi import get_asgi_application
 
 from scheduler.asgi import with_events
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "project.settings")
 
-application = with_events(ASGIStaticFilesHandler(get_asgi_application()))
+application = with_events(get_asgi_application())

@@ -14,6 +14,12 @@ SECRET_KEY = env("SECRET_KEY", default="")
 DEBUG = env.bool("DEBUG", default=False)
 ALLOWED_HOSTS = env.list("ALLOWED_HOSTS", default=["localhost", "127.0.0.1"])
 
+HTTPS = env.bool("HTTPS", default=not DEBUG)
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = HTTPS
+SECURE_HSTS_SECONDS = env.int("HSTS_SECONDS", default=3600) if HTTPS else 0
+# Subdomains and the browsers' preload list are for a domain's owner to decide about, not this site.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+
 INSTALLED_APPS = [
     "django.contrib.admin",
     "django.contrib.auth",
@@ -25,10 +31,12 @@ INSTALLED_APPS = [
     "scheduler",
     "reminders",
     "watchers",
+    "project",
 ]
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -65,10 +73,23 @@ LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = LOGOUT_REDIRECT_URL = "/"
 STATIC_URL = "static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
+SERVESTATIC_USE_FINDERS = True  # straight from the apps, with no collectstatic
 TIME_ZONE = env("TIME_ZONE", default="UTC")
 USE_TZ = True
 
-SCHEDULER: dict[str, Any] = {}
+# Django's own default shows nothing on the console once DEBUG is off.
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"timed": {"format": "%(asctime)s %(levelname)s %(message)s", "datefmt": "%Y-%m-%d %H:%M:%S"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "timed"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+}
+
+SCHEDULER: dict[str, Any] = {
+    "COMMANDS": {"clearsessions": {"management_command": ["clearsessions"]}},
+    "METRICS_TOKEN": env("METRICS_TOKEN", default=None),
+}
 if env("MODEL_NAME", default=""):
     SCHEDULER["MODEL"] = {
         "name": env("MODEL_NAME"),

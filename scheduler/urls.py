@@ -2,6 +2,7 @@ import re
 
 from django.urls import path, re_path
 
+from scheduler import metrics
 from scheduler.api import Router
 from scheduler.api.views.conversations import ConversationViewSet, CronView
 from scheduler.api.views.credentials import CredentialViewSet
@@ -24,6 +25,7 @@ router.register("conversations", ConversationViewSet)
 router.register("task-types", TaskTypeViewSet, basename="task-type")
 
 urlpatterns = [
+    path("metrics/", metrics.view, name="metrics"),
     *router.urls,
     path("cron/", CronView.as_view(), name="cron"),
     path("schema/", SchemaView.as_view(), name="schema"),

@@ -4,8 +4,10 @@ import json
 import os
 import tempfile
 
+os.environ["HTTPS"] = "false"
+
 from project.settings import *  # noqa: F403
-from project.settings import DATABASES, INSTALLED_APPS
+from project.settings import DATABASES, INSTALLED_APPS  # noqa: E402
 
 SECRET_KEY = "known-to-everyone-who-reads-the-tests"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
