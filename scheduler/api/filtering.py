@@ -67,10 +67,12 @@ class FilterSet(filters.FilterSet):
 
     @classmethod
     def apply(cls, rows: Any, request: Any) -> Any:
-        chosen = cls(request.query_params, rows, request=request)
-        if not chosen.is_valid():
-            raise ValidationError(chosen.errors.as_data())
-        return chosen.qs
+        return cls(request.query_params, rows, request=request).matching()
+
+    def matching(self) -> Any:
+        if not self.is_valid():
+            raise ValidationError(self.errors.as_data())
+        return self.qs
 
 
 class FilterBackend(filters.DjangoFilterBackend):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from scheduler.importers.entry import Entry, Outcome
+from scheduler.management.terminal import printable
 
 
 def report(entries: list[Entry]) -> Iterator[str]:
@@ -11,8 +12,8 @@ def report(entries: list[Entry]) -> Iterator[str]:
     for outcome in Outcome:
         for entry in entries:
             if entry.outcome == outcome:
-                yield _printable(f"{outcome:<9}  {entry.label}: {entry.summary}")
-                yield from (_printable(f"{'':<9}  note: {note}") for note in entry.notes)
+                yield printable(f"{outcome:<9}  {entry.label}: {entry.summary}")
+                yield from (printable(f"{'':<9}  note: {note}") for note in entry.notes)
     yield from _settings_to_add(entries)
     counts = Counter(entry.outcome for entry in entries)
     yield ""
@@ -26,10 +27,5 @@ def _settings_to_add(entries: list[Entry]) -> Iterator[str]:
     for setting, items in missing.items():
         opening, closing = "{}" if setting == "COMMANDS" else "[]"
         yield from ("", "Check these, and add them to SCHEDULER in your settings:", "", f'    "{setting}": {opening}')
-        yield from (_printable(f"        {item}") for item in items)
+        yield from (printable(f"        {item}") for item in items)
         yield f"    {closing},"
-
-
-def _printable(text: str) -> str:
-    """Someone else's calendar must not be able to drive the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

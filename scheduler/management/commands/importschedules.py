@@ -4,8 +4,7 @@ from datetime import time
 from pathlib import Path
 from typing import Any
 
-from django.contrib.auth import get_user_model
-from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils import timezone
@@ -16,6 +15,7 @@ from scheduler.importers import celery_beat, crontab
 from scheduler.importers.entry import Entry, Outcome, UnreadableSource
 from scheduler.importers.loading import BATCH, load
 from scheduler.importers.report import report
+from scheduler.management.terminal import find_user
 from scheduler.registry import task_types
 
 MAX_FILE_BYTES = 100 * 2**20
@@ -42,7 +42,7 @@ class Command(BaseCommand):
         add("--all-day-at", default="00:00", metavar="HH:MM", help="ical: when all-day events run.")
 
     def handle(self, **options: Any) -> None:
-        owner = self.find_owner(options["owner"]) if options["owner"] else None
+        owner = find_user(options["owner"]) if options["owner"] else None
         try:
             entries = self.read(**options)
         except UnreadableSource as error:
@@ -114,9 +114,3 @@ class Command(BaseCommand):
         if len(text) > MAX_FILE_BYTES:
             raise CommandError(f"{file} is larger than {MAX_FILE_BYTES // 2**20} MiB.")
         return text
-
-    def find_owner(self, username: str) -> Any:
-        try:
-            return get_user_model()._default_manager.get_by_natural_key(username.strip())
-        except ObjectDoesNotExist:
-            raise CommandError(f"There is no user {username!r}.") from None

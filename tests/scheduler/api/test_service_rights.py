@@ -25,7 +25,7 @@ def test_a_retry_needs_the_right_to_the_task_that_the_run_has(adder, make_schedu
     run = service.cancel_run(service.run_now(schedule, adder), adder)
     adder.user_permissions.clear()
     service.update_schedule(schedule, afresh(adder), task_type="sample.noop", task_input={})
-    with pytest.raises(PermissionDenied, match="may no longer schedule sample.add"):
+    with pytest.raises(PermissionDenied, match=r"may no longer schedule sample\.add"):
         service.retry_run(run, afresh(adder))
     assert service.retry_runs([run], afresh(adder)) == []
 

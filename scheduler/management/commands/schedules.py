@@ -1,0 +1,173 @@
+import json
+from argparse import SUPPRESS, ArgumentParser
+from datetime import datetime
+from textwrap import shorten
+from typing import Any
+
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.management.base import BaseCommand, CommandError
+from django.db.models import Q
+from django.http import QueryDict
+from django.utils import timezone
+from rest_framework.utils.encoders import JSONEncoder
+
+from scheduler import service
+from scheduler.actors import Actor
+from scheduler.agent.cron.times import duration
+from scheduler.api.filters import ScheduleFilters
+from scheduler.api.serializers import WRITABLE, RunSerializer, ScheduleSerializer
+from scheduler.management.terminal import find_user, printable, table
+from scheduler.models import Schedule
+from scheduler.validation import snake_case
+
+ACTIONS = {
+    "list": "List schedules, oldest first.",
+    "show": "Show a schedule, with its next and latest runs.",
+    "add": "Create a schedule.",
+    "pause": "Stop a schedule from firing.",
+    "resume": "Let a schedule fire again, from now on.",
+    "run": "Queue an extra run, for runscheduler to execute.",
+}
+FILTERS = ("status", "task_type", "queue", "tag", "search")
+OWN_OPTIONS = ("name", "task_type", "expression", "interval_seconds", "run_at", "timezone", "task_input", "key", "tags")
+
+
+class Command(BaseCommand):
+    help = "List, show, add, pause, resume and run schedules."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        parsers = {name: actions.add_parser(name, help=text, description=text) for name, text in ACTIONS.items()}
+        for each in (parser, *parsers.values()):  # before the action, or after it
+            each.add_argument("--json", action="store_true", default=SUPPRESS, help="Print JSON, as the API would.")
+            each.add_argument("--as", dest="user", default=SUPPRESS, help="Act with this user's rights and limits.")
+        for name in ("show", "pause", "resume", "run"):
+            parsers[name].add_argument("schedule", help="Its id, key or name.")
+        for name in FILTERS:
+            parsers["list"].add_argument(f"--{name.replace('_', '-')}")
+        add = parsers["add"].add_argument
+        add("name")
+        add("--task", "--task-type", dest="task_type", required=True)
+        add("--expression", "--cron", "--rrule", help="A cron expression or an RRULE.")
+        add("--every", dest="interval_seconds", metavar="DURATION", help="Seconds, or such as 15m or 1h30m.")
+        add("--at", dest="run_at", metavar="TIME", help="Once, such as '2030-01-31 09:00'.")
+        add("--timezone")
+        add("--input", dest="task_input", type=json_or_text, metavar="JSON", help="The task's keyword arguments.")
+        add("--key")
+        add("--tag", dest="tags", action="append")
+        add("--owner", metavar="USERNAME")
+        add("--set", action="append", default=[], metavar="FIELD=VALUE", help="Any other field, as in max_runs=3.")
+
+    def handle(self, action: str, **options: Any) -> None:
+        self.as_json = options.get("json", False)
+        self.actor = Actor(find_user(options["user"]) if "user" in options else None, source="cli")
+        try:
+            getattr(self, f"do_{action}")(options)
+        except ValidationError as error:
+            causes = (f"{field}: {' '.join(texts)}" for field, texts in error.message_dict.items())
+            raise CommandError("\n".join(map(printable, causes))) from None
+        except PermissionDenied as refusal:
+            raise CommandError(printable(str(refusal))) from None
+
+    def do_list(self, options: dict[str, Any]) -> None:
+        chosen = QueryDict(mutable=True)
+        chosen.update({name: options[name] for name in FILTERS if options[name]})
+        rows = ScheduleFilters(chosen, Schedule.objects.visible_to(self.actor)).matching().order_by("id").iterator()
+        shape = ScheduleSerializer()
+        if self.as_json:
+            self.stdout.write("[", ending="")
+            for number, schedule in enumerate(rows):  # one at a time, for there may be a great many
+                self.stdout.write(f"{',' if number else ''}\n{encode(shape.to_representation(schedule))}", ending="")
+            self.stdout.write("\n]")
+        elif lines := [
+            (s.pk, s.name, s.status, s.task_type, local(s.next_run_at), shorten(shape.get_summary(s), 80)) for s in rows
+        ]:
+            self.write_table([("ID", "NAME", "STATUS", "TASK", "NEXT RUN", "TIMING"), *lines])
+        else:
+            self.stdout.write("There are no such schedules." if chosen else "There are no schedules.")
+
+    def do_show(self, options: dict[str, Any]) -> None:
+        schedule = self.find(options["schedule"])
+        fields, upcoming = ScheduleSerializer(schedule).data, schedule.upcoming()
+        runs = schedule.runs.order_by("-scheduled_at")[:10]
+        if self.as_json:
+            self.stdout.write(encode({**fields, "next_runs": upcoming, "runs": RunSerializer(runs, many=True).data}))
+            return
+        shown = [(name, readable(getattr(schedule, name, value))) for name, value in fields.items()]
+        self.write_table([row for row in shown if row[1]] + [("next run", local(moment)) for moment in upcoming])
+        if lines := [(r.pk, local(r.scheduled_at), r.status, (r.error or r.reason)[:200]) for r in runs]:
+            self.stdout.write("")
+            self.write_table([("RUN", "SCHEDULED", "STATUS", "WHY"), *lines])
+
+    def do_add(self, options: dict[str, Any]) -> None:
+        fields = {name: options[name] for name in OWN_OPTIONS if options[name] is not None}
+        for name, _, value in (setting.partition("=") for setting in options["set"]):
+            if (name := snake_case(name)) not in WRITABLE:
+                raise ValidationError({name: "Unknown name."})
+            fields[name] = json_or_text(value) if value.lstrip().startswith(("[", "{")) else value
+        if "interval_seconds" in fields:
+            fields["interval_seconds"] = seconds(fields["interval_seconds"])
+        owner = find_user(options["owner"]) if options["owner"] else None
+        self.report("Added", service.create_schedule(actor=self.actor, owner=owner, **fields))
+
+    def do_pause(self, options: dict[str, Any]) -> None:
+        self.report("Paused", service.pause_schedule(self.find(options["schedule"]), self.actor))
+
+    def do_resume(self, options: dict[str, Any]) -> None:
+        self.report("Resumed", service.resume_schedule(self.find(options["schedule"]), self.actor))
+
+    def do_run(self, options: dict[str, Any]) -> None:
+        run = service.run_now(schedule := self.find(options["schedule"]), self.actor)
+        said = printable(f"Run {run.pk} of {schedule.name} is {run.status}. {run.reason}".rstrip())
+        self.stdout.write(encode(RunSerializer(run).data) if self.as_json else said)
+
+    def find(self, reference: str) -> Schedule:
+        """Anyone may choose a key or a name, so an id comes first, and any other match must be the only one."""
+        schedules, reference = Schedule.objects.existing().visible_to(self.actor), reference.strip()
+        if reference.isdecimal() and len(reference) <= 18 and (by_id := schedules.filter(pk=reference).first()):
+            return by_id
+        found = list(schedules.filter(Q(key=reference) | Q(name__iexact=reference)).order_by("id")[:10])
+        if not (found and reference):
+            raise CommandError(f"There is no schedule {reference!r}.")
+        if len(found) > 1:
+            raise CommandError(f"Several schedules match. Give an id: {', '.join(str(s.pk) for s in found)}.")
+        return found[0]
+
+    def report(self, verb: str, schedule: Schedule) -> None:
+        state = (
+            f"Its next run is at {local(schedule.next_run_at)}" if schedule.next_run_at else f"It is {schedule.status}"
+        )
+        said = printable(f"{verb} schedule {schedule.pk}, {schedule.name}. {state}.")
+        self.stdout.write(encode(ScheduleSerializer(schedule).data) if self.as_json else said)
+
+    def write_table(self, rows: list[Any]) -> None:
+        for line in table(rows):
+            self.stdout.write(line)
+
+
+def encode(value: Any) -> str:
+    return json.dumps(value, cls=JSONEncoder)  # as ASCII, so that control characters are escaped
+
+
+def json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text  # for the service to refuse, under its field's name
+
+
+def seconds(text: str) -> float:
+    try:
+        return duration(text, "seconds").total_seconds()
+    except ValueError as error:
+        raise ValidationError({"interval_seconds": str(error)}) from None
+
+
+def local(moment: datetime | None) -> str | None:
+    return moment and f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def readable(value: Any) -> str | None:
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False) if value else None
+    return local(value) if isinstance(value, datetime) else None if value is None else str(value)
