@@ -36,7 +36,8 @@ def watcher_events(
     found = found.filter(disposition=disposition) if disposition else found
     found = found.filter(pk__lt=before_id) if before_id else found
 
-    events, size = [], 0
+    events: list[dict[str, Any]] = []
+    size = 0
     for event in found.order_by("-pk")[:MOST_EVENTS]:
         row = event.brief(300) | {"watcher": chosen[event.watcher_id].name, "disposition": event.disposition}
         if (size := size + len(json.dumps(row))) > MOST_CHARACTERS and events:

@@ -19,7 +19,7 @@ APP = service.Actor(app="watchers")
 
 def polls_finished(runs: list[Run]) -> None:
     polls = [run for run in runs if run.status == RunStatus.SUCCEEDED or (run.ending in COUNTED and not run.stop)]
-    ids = [run.schedule_id for run in polls]
+    ids = [run.schedule_id for run in polls if run.schedule_id]
     list(Schedule.objects.filter(pk__in=ids).select_for_update().values_list("pk"))  # always before their watchers
     locked = Watcher.objects.filter(schedule_id__in=ids).defer("watermark", "config", "rules", "action_prompt")
     watchers = {watcher.schedule_id: watcher for watcher in locked.select_for_update()}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator
 
@@ -66,13 +66,13 @@ class Question:
                 owner_id=locked.owner_id, title=locked.name, hidden=True, max_messages=MESSAGES_KEPT
             )
             locked.save(update_fields=["conversation"])
-        runs = {"run_id": run_id, "owning_run_id": run_id}
+        runs: dict[str, Any] = {"run_id": run_id, "owning_run_id": run_id}
         transcript.append(conversation, Role.TASK, listing(self.events, REMEMBERED), untrusted=True, **runs)
         transcript.append(conversation, Role.ASSISTANT, Answer(events=choices).model_dump_json(), **runs)
 
 
 def conversation_of(watcher: Watcher) -> Conversation | None:
-    return Conversation.objects.filter(pk=watcher.conversation_id).first()
+    return Conversation.objects.filter(pk=watcher.conversation_id or 0).first()
 
 
 def listing(events: Sequence[WatcherEvent], text_length: int) -> str:

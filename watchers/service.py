@@ -77,7 +77,7 @@ def update_watcher(watcher: Watcher, actor: AnyActor = None, *, version: int | N
     if "provider" in changed or ("config" in changed and not providers[current.provider].watermark_outlives_config):
         current.watermark, current.generation = None, current.generation + 1
     if changed:
-        timing = {"name": current.name, "interval_seconds": current.poll_interval_seconds}
+        timing: dict[str, Any] = {"name": current.name, "interval_seconds": current.poll_interval_seconds}
         schedules.update_schedule(current.schedule, as_app(actor), **timing)
         if changed & SOURCE and current.status != Status.PAUSED:
             restart(current, actor)
@@ -114,7 +114,7 @@ def delete_watcher(watcher: Watcher, actor: AnyActor = None) -> None:
     current = lock(watcher, actor)
     schedules.delete_schedule(current.schedule, as_app(actor))
     events.record(current, "watcher.deleted", actor, watcher_id=current.pk, name=current.name)
-    Conversation.objects.filter(pk=current.conversation_id).delete()
+    Conversation.objects.filter(pk=current.conversation_id or 0).delete()
     current.delete()
 
 
@@ -146,7 +146,7 @@ def check_connection(watcher: Watcher, actor: AnyActor = None) -> ConnectionChec
 
 def lock(watcher: Watcher, actor: Actor) -> Watcher:
     """The watcher as it now stands, if the actor may change it. Everyone locks the schedule first."""
-    schedule = Schedule.objects.select_for_update().filter(pk=watcher.schedule_id).first()
+    schedule = Schedule.objects.select_for_update().filter(pk=watcher.schedule_id or 0).first()
     current = Watcher.objects.select_for_update().filter(pk=watcher.pk).first()
     access.require_manager(actor, current or watcher)
     if current is None:

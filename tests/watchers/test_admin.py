@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from scheduler.service import create_credential
@@ -52,6 +54,8 @@ def test_health_and_events_are_shown_with_their_text_as_text(client, feed, watch
         client.get(url).text for url in [*urls, f"{EVENTS}{watcher.events.get().pk}/change/"]
     ]
     assert all("Failing" in page and "HTTP 503" in page for page in (listing, detail))
+    polls = re.search(r'href="([^"]+)">Polls that', detail)[1]
+    assert len(client.get(polls).context["cl"].result_list) == 2
     for page in (detail, events, event):
         assert "&lt;img src=y&gt;" in page
         assert not any(f"<img src={mark}" in page for mark in "xyz")
@@ -68,3 +72,17 @@ def test_staff_see_neither_the_watchers_nor_the_credentials_of_others(client, us
     credential = create_credential(owner=other_user, name="Hidden key", secret="sesame-token")
     service.create_watcher(owner=other_user, name="Hidden watcher", provider="github", credential=credential)
     assert "Hidden" not in client.get(WATCHERS).text + client.get(f"{WATCHERS}add/").text
+
+
+@pytest.mark.once
+def test_only_the_chosen_providers_fields_are_shown(live_server, open_page, user):
+    page = open_page(live_server, user)
+    page.goto(f"{WATCHERS}add/")
+    page.select_option("#id_provider", "slack")
+    assert (page.is_visible("#id_slack__channels"), page.is_visible("#id_feed__url")) == (True, False)
+    page.select_option("#id_provider", "feed")
+    page.fill("#id_name", "News")
+    page.fill("#id_feed__url", "https://example.com/feed")
+    page.click("[name=_save]")
+    page.get_by_text("Starting").wait_for()
+    assert Watcher.objects.get().config == {"url": "https://example.com/feed"}

@@ -13,7 +13,7 @@ from watchers.models import Disposition, WatcherEvent
 class WatcherEventAdmin(ServiceAdmin):
     list_display = ("title", "found_by", "sender", "verdict", "reason", "found")
     list_filter = ("disposition", "decided_by")
-    list_select_related = ("watcher",)
+    list_select_related: Any = ("watcher",)
     search_fields = ("title", "sender", "watcher__name")
     fieldsets = (
         (
@@ -28,7 +28,7 @@ class WatcherEventAdmin(ServiceAdmin):
 
     @admin.display(description="Watcher")
     def found_by(self, event: WatcherEvent) -> str:
-        return link(event.watcher, site=self.admin_site.name)
+        return link(event.watcher)
 
     @admin.display(description="Disposition")
     def verdict(self, event: WatcherEvent) -> str:

@@ -86,7 +86,7 @@ class WatcherForm(ServiceForm):
         watcher = self.instance
         owner_id = watcher.owner_id if watcher.pk else self.actor.user.pk
         self.fields["credential"].queryset = Credential.objects.filter(owner_id=owner_id)  # type: ignore[attr-defined]
-        self.initial |= {f"{watcher.provider}__{name}": value for name, value in watcher.config.items()}
+        self.initial.update({f"{watcher.provider}__{name}": value for name, value in watcher.config.items()})
         self.initial["seen_version"] = watcher.version
 
     def service_fields(self) -> dict[str, Any]:

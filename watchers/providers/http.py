@@ -17,7 +17,7 @@ async def request(method: str, url: str, *, guarded: bool, **options: Any) -> "R
     from scheduler import outbound
 
     # httpx drops the Authorization header when a redirect leaves the origin, but it would repeat a POST's body.
-    defaults = {"follow_redirects": method == "GET", "max_bytes": config().MAX_RESPONSE_BYTES}
+    defaults: dict[str, Any] = {"follow_redirects": method == "GET", "max_bytes": config().MAX_RESPONSE_BYTES}
     try:
         return await outbound.fetch(method, url, guarded=guarded, **defaults | options)
     except outbound.OutboundError as error:
