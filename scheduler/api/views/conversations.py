@@ -15,7 +15,7 @@ from scheduler.agent.cron import definition
 from scheduler.agent.transcript import LONGEST_MESSAGE
 from scheduler.api import parsing
 from scheduler.api.base import View, ViewSet
-from scheduler.api.filtering import FilterSet
+from scheduler.api.filters import OwnedFilterSet
 from scheduler.api.serializing import ModelSerializer
 from scheduler.models import Conversation, Message
 
@@ -41,12 +41,12 @@ class MessageSerializer(ModelSerializer):
         return message.owning_run.status if message.owning_run else None
 
 
-class ConversationFilter(FilterSet):
+class ConversationFilter(OwnedFilterSet):
     scheduled = BooleanFilter("run", "isnull", exclude=True, help_text="Whether a run started it, not a person.")
 
     class Meta:
         model = Conversation
-        fields = ["owner"]
+        fields = ["read_untrusted_text"]
 
 
 class ConversationViewSet(ListModelMixin, RetrieveModelMixin, ViewSet):
