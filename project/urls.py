@@ -6,6 +6,7 @@ from project import views
 
 urlpatterns = [
     path("", views.home, name="home"),
+    path("chat/", views.chat, name="chat"),
     path("login/", LoginView.as_view(), name="login"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),

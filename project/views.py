@@ -8,3 +8,8 @@ from reminders import channels
 @login_required
 def home(request: HttpRequest) -> HttpResponse:
     return render(request, "reminders.html", {"channels": channels.connectable().values()})
+
+
+@login_required
+def chat(request: HttpRequest) -> HttpResponse:
+    return render(request, "chat.html")

@@ -1,43 +1,8 @@
-// The reminders page: a client of the REST API that redraws whenever the event stream reports a change.
+// The reminders page.
 
-const $ = (selector, root = document) => root.querySelector(selector);
-const moment = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-const when = (iso) => moment.format(new Date(iso));
+import { $, api, attempt, button, element, fetchPages, heading, moment, note, refresh, row, show, start, tag, when } from "./page.js";
+
 const pages = { notifications: 1, reminders: 1, channels: Infinity };
-
-// Children are nodes or plain text, never markup.
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter(Boolean));
-  return node;
-}
-const row = (...children) => element("div", { className: "row" }, ...children);
-const heading = (text) => element("h3", { className: "grow text" }, text);
-const note = (text, className = "muted") => text && element("p", { className: `text ${className}` }, text);
-const tag = (text, tone = "") => element("span", { className: `tag ${tone}` }, text);
-const button = (text, path, body, method = "POST") =>
-  element("button", { className: "quiet", onclick: () => attempt(() => api(path, method, body)) }, text);
-
-async function api(path, method = "GET", body = undefined) {
-  const response = await fetch(new URL(path, new URL("/api/", location)), {
-    method,
-    body: JSON.stringify(body),
-    headers: { "Content-Type": "application/json", "X-CSRFToken": $("[name=csrfmiddlewaretoken]").value },
-  });
-  const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
-  throw new Error(answer ? Object.values(answer).flat().join(" ") : `The server answered ${response.status}.`);
-}
-
-async function attempt(action, errorBox = $("#problem")) {
-  try {
-    await action();
-    errorBox.hidden = true;
-    await refresh();
-  } catch (error) {
-    Object.assign(errorBox, { hidden: false, textContent: error.message });
-  }
-}
 
 function drawNotification(item) {
   const tones = { delivered: "good", failed: "bad" };
@@ -90,24 +55,10 @@ function drawChannel(item) {
   );
 }
 
-// An item that has not changed keeps its node, and with it the focus and anything half typed.
 async function list(name, query, draw) {
-  const items = [];
-  let next = `${name}/${query}`;
-  for (let page = 0; next && page < pages[name]; page++) {
-    const answer = await api(next);
-    items.push(...answer.results);
-    next = answer.next;
-  }
-  const container = $(`#${name}`);
-  const keys = items.map((item) => JSON.stringify(item));
-  for (const node of [...container.children]) if (!keys.includes(node.key)) node.remove();
-  keys.forEach((key, index) => {
-    const current = container.children[index];
-    if (current?.key !== key) container.insertBefore(Object.assign(draw(items[index]), { key }), current ?? null);
-  });
-  while (container.children.length > keys.length) container.lastChild.remove();
-  $(`#more-${name}`)?.toggleAttribute("hidden", !next);
+  const { items, more } = await fetchPages(`${name}/${query}`, pages[name]);
+  show($(`#${name}`), items, draw);
+  $(`#more-${name}`)?.toggleAttribute("hidden", !more);
 }
 
 async function countUnread() {
@@ -115,20 +66,6 @@ async function countUnread() {
   Object.assign($("#unread"), { textContent: unread, hidden: !unread });
   $("#read-all").hidden = !unread;
   document.title = `${unread ? `(${unread}) ` : ""}Reminders · Belfry`;
-}
-
-// One redraw at a time, and at most one more waiting, however many events arrive.
-let running = Promise.resolve(), waiting = null;
-function refresh() {
-  return (waiting ??= running.catch(() => {}).then(() => {
-    waiting = null;
-    return (running = Promise.all([
-      list("notifications", "", drawNotification),
-      list("reminders", "?status=pending", drawReminder),
-      list("channels", "", drawChannel),
-      countUnread(),
-    ]));
-  }));
 }
 
 function showLiveness(live) {
@@ -176,6 +113,11 @@ enhance($("#new-channel"), $("[name=kind]"), async (values) => {
 $("#read-all").onclick = () => attempt(() => api("notifications/read-all/", "POST"));
 for (const name of ["notifications", "reminders"]) $(`#more-${name}`).onclick = () => attempt(() => pages[name]++);
 
-attempt(() => {});
+start(() => Promise.all([
+  list("notifications", "", drawNotification),
+  list("reminders", "?status=pending", drawReminder),
+  list("channels", "", drawChannel),
+  countUnread(),
+]));
 const types = ["reminder", "notification", "delivery", "channel"];
 Belfry.listen({ types, onEvent: refresh, onReset: refresh, onStatus: showLiveness });

@@ -140,7 +140,6 @@ def test_remind_me_in_20_minutes_typed_in_the_chat_ends_as_a_delivered_reminder(
         page.get_by_label("Message", exact=True).fill("Have me look daily")
         page.get_by_role("button", name="Send").click()
         expect(page.locator("#messages .assistant").last).to_have_text("Please confirm.")
-        page.screenshot(path="/tmp/agent-chat.png")
         page.get_by_role("button", name="Confirm").click()
         wait_until(lambda: Schedule.objects.get(name="Look").status == "active")
 
