@@ -99,3 +99,6 @@ if env("MODEL_NAME", default=""):
     }
 
 REMINDERS = {name: env(name, default="") for name in ("TELEGRAM_BOT_TOKEN", "TELEGRAM_BOT_USERNAME", "SLACK_BOT_TOKEN")}
+DEFAULT_FROM_EMAIL = env("DEFAULT_FROM_EMAIL", default="belfry@localhost")
+if env("EMAIL_URL", default=""):
+    globals().update(env.email_url())

@@ -168,3 +168,9 @@ def test_a_deactivated_owner_is_sent_nothing(user, connect):
     user.save()
     service.notify(owner=user, title="Hello", routing_intent="all_channels")
     assert statuses() == {A: "delivered"}
+
+
+def test_a_sender_can_keep_the_model_out_of_routing(user, model):
+    notification = service.notify(owner=user, title="Suppress this", use_model=False)
+    run_due()
+    assert (notification.status, model.requests) == ("dispatched", [])
