@@ -231,7 +231,7 @@ class ServiceAdmin(admin.ModelAdmin):
         ]
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
-        context["has_socket"] = isinstance(request, ASGIRequest)
+        context |= {"has_socket": isinstance(request, ASGIRequest), "has_history": bool(self.update)}
         if obj := context.get("original"):
             context["buttons"] = self.buttons_for(request, obj)
         return super().render_change_form(request, context, *args, **kwargs)

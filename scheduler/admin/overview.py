@@ -1,4 +1,4 @@
-"""How things stand, as far as the viewer may see. Every query here reads a bounded number of rows."""
+"""How things stand, as far as the viewer may see."""
 
 import re
 from collections import defaultdict
@@ -13,6 +13,7 @@ from django.db.models.functions import Left
 from django.http import HttpRequest
 from django.utils import timezone
 
+from scheduler import health
 from scheduler.admin import chart, tally
 from scheduler.admin.base import ServiceAdmin, actor_of, schedule_names
 from scheduler.admin.lists import at_most, count_up_to
@@ -63,11 +64,12 @@ class OverviewAdmin(ServiceAdmin):
 
         listed = {"running": list(running.order_by("started_at")[:SHOWN]), "held": list(held[:SHOWN])}
         prefetch_related_objects([*listed["running"], *listed["held"]], schedule_names(request))
-        failures = failures_by_error(runs, now)
+        failures, workers = failures_by_error(runs, now), Worker.objects.alive().count()
         return {
             "next": self.url("changelist"),
             "is_administrator": actor.is_administrator,
-            "workers": Worker.objects.alive().count(),
+            "workers": workers,
+            "problems": health.problems() if workers and actor.is_administrator else [],
             "holds": self.with_buttons(request, holds[:SHOWN], "release"),
             "running": listed["running"],
             "running_count": count_up_to(running, COUNTED),

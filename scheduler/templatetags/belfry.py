@@ -131,7 +131,7 @@ def event_details(event: Any) -> str:
         text = value if isinstance(value, str) else as_json(value)
         return "empty" if value in (None, "") else Truncator(text).chars(LONGEST_LINE)
 
-    data = {name: shown(value) for name, value in event.data.items() if name != "via"}
+    data = {name: shown(value) for name, value in event.data.items() if name != "via" and value != ""}
     if event.type == "schedule.updated":
         data = {name: f"{shown(old)} → {shown(new)}" for name, (old, new) in event.data.get("changes", {}).items()}
     lines = ((name.replace("_", " "), text) for name, text in data.items())
@@ -145,4 +145,5 @@ def event_badge(event: Any) -> str:
 
 @register.filter
 def event_author(event: Any) -> str:
-    return ", through ".join(filter(None, [event.actor, event.data.get("via")]))
+    via = event.data.get("via")
+    return f"{event.actor} (via {via})".strip() if via else event.actor
