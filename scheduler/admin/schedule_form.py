@@ -152,7 +152,9 @@ class ScheduleForm(ServiceForm):
     def defaults_for(self, task_type: str) -> dict[str, Any]:
         """What each box stands for while it is empty."""
         schedule = Schedule(task_type=task_type)
-        return {name: self.fields[name].prepare_value(default(schedule, name)) for name in self.fields.keys() & DEFAULTED}
+        return {
+            name: self.fields[name].prepare_value(default(schedule, name)) for name in self.fields.keys() & DEFAULTED
+        }
 
     def task_guides(self) -> list[dict[str, Any]]:
         """What each task on offer does, and the arguments that it takes."""

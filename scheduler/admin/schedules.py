@@ -85,7 +85,7 @@ class ScheduleAdmin(ServiceAdmin):
     change_form_template = "scheduler/admin/schedule.html"
     list_display = ("title", "state", "when", "next_run", "recent", "owner_name")
     list_filter = (StatusFilter, "type", "visibility")
-    search_fields = ("name", "key", "tags", "task_type")
+    search_fields = ("name", "key", "tags", "task_type__exact")
     search_help_text = "By name, key, tag, task or owner."
 
     def can_manage(self, request: HttpRequest, schedule: Schedule) -> bool:

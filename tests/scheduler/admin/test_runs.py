@@ -1,0 +1,100 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from scheduler import service
+from scheduler.models import Run
+from scheduler.testing import run_due
+from tests.scheduler.admin.pages import ADMIN, listed, words
+
+LIST = f"{ADMIN}run/"
+
+
+@pytest.fixture
+def schedule(user, make_schedule):
+    return make_schedule(owner=user, name="Nightly")
+
+
+@pytest.fixture
+def page_of(client):
+    return lambda run: words(client.get(f"{LIST}{run.pk}/change/"))
+
+
+def test_a_queued_run_says_what_it_is_waiting_for(page_of, schedule, make_worker):
+    run = service.run_now(schedule)
+    assert "No scheduler is running." in page_of(run)
+    make_worker("a", queues=["mail"])
+    assert "No running scheduler serves the queue default." in page_of(run)
+    make_worker("b", task_types=[])
+    assert "The task type sample.noop is unknown" in page_of(run)
+    make_worker("c")
+    assert "starts as soon as a scheduler has a free slot" in page_of(run)
+    assert f"in line behind run {run.pk}, which is queued" in page_of(service.run_now(schedule))
+    service.hold(task_type="sample.noop")
+    assert "The task type sample.noop is on hold" in page_of(run)
+    Run.objects.update(ready_at=timezone.now() + timedelta(hours=2))
+    assert "It may start in 2 h." in page_of(run)
+
+
+def test_a_missed_span_says_why_and_how_much(page_of, user, make_schedule):
+    schedule = make_schedule(owner=user, expression="0 9 * * *")
+    run_due(at=schedule.next_run_at + timedelta(days=2, hours=1))
+    page = page_of(schedule.runs.get(status="missed"))
+    assert "No scheduler reached it within 300 s" in page and "It stands for 3 occurrences" in page
+
+
+def test_a_run_shows_its_children_and_their_attempts(page_of, user, make_schedule):
+    children = [["sample.echo", {"say": "hello there"}], ["sample.fail", {"permanent": True}]]
+    parent = service.run_now(
+        make_schedule("sample.parent", owner=user, max_attempts=1, task_input={"children": children})
+    )
+    run_due()
+    echo, fail = parent.children.order_by("pk")
+    assert f"#{fail.pk} sample.fail Failed" in page_of(parent)
+    assert "Outputhello there" in page_of(echo)
+    assert "Traceback" in page_of(fail) and f"Owned byRun {parent.pk}" in page_of(fail)
+
+
+@pytest.mark.parametrize(
+    ("status", "offered"),
+    [("held", ["Approve", "Dismiss"]), ("running", ["Cancel"]), ("skipped", ["Retry"]), ("succeeded", [])],
+)
+def test_only_the_buttons_that_apply_are_offered(client, schedule, make_runs, status, offered):
+    (run,) = make_runs(schedule, 1, status)
+    assert [offer["button"].label for offer in client.get(f"{LIST}{run.pk}/change/").context["buttons"]] == offered
+
+
+def test_dismissing_a_held_run_cancels_it_once(client, schedule, make_runs):
+    url = f"{LIST}{make_runs(schedule, 1, 'held')[0].pk}/do/dismiss/"
+    assert "was dismissed" in client.post(url, follow=True).text
+    assert "This run is cancelled, not held." in client.post(url, follow=True).text
+
+
+def test_search_finds_ids_schedules_and_errors(client, user, schedule, make_schedule, make_runs):
+    nightly = make_runs(schedule)
+    failed = make_runs(make_schedule(owner=user, name="Other"), 1, "failed", error="Disk full")
+    for term, found in (("nightly", nightly), ("disk FULL", failed), (f"#{failed[0].pk}", failed), ("nothing", [])):
+        assert listed(client.get(LIST, {"q": term})) == found
+
+
+def test_retry_all_counts_first_and_retries_only_what_it_counted(client, schedule, make_runs):
+    counted = make_runs(schedule, 3, "failed", error="Disk full")
+    make_runs(schedule, 1, "failed", error="Something else")
+    make_runs(schedule, 1, "succeeded")
+    url = f"{LIST}retry/?q=disk"
+    page = client.get(url)
+    assert "Retry 3 runs" in page.text and not Run.objects.unfinished().exists()
+    make_runs(schedule, 1, "failed", error="Disk full", finished_at=timezone.now())
+    assert "Runs queued again: 3." in client.post(url, {"counted_at": page.context["counted_at"]}, follow=True).text
+    assert set(Run.objects.unfinished()) == set(counted)
+
+
+def test_retry_all_goes_on_past_an_owner_who_has_lost_their_rights(
+    admin_client, schedule, other_user, make_schedule, make_runs
+):
+    make_runs(make_schedule(owner=other_user, required_permissions=["auth.add_group"]), 1, "failed")
+    allowed = make_runs(schedule, 1, "failed")
+    page = admin_client.post(f"{LIST}retry/", {"counted_at": timezone.now().isoformat()}, follow=True)
+    assert "1 of 2. Its owner lacks the permission" in page.text
+    assert list(Run.objects.unfinished()) == allowed

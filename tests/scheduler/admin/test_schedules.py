@@ -1,0 +1,136 @@
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from scheduler import service
+from scheduler.admin import base, lists
+from scheduler.models import Run, Schedule
+from tests.scheduler.admin.pages import ADMIN, act, listed, words
+
+LIST = f"{ADMIN}schedule/"
+
+
+@pytest.fixture
+def schedule(user, make_schedule):
+    return make_schedule(owner=user, name="Weekly report", expression="0 9 * * 1", key="report:7", tags=["Città"])
+
+
+def test_the_list_gives_the_timing_in_words_and_the_latest_outcomes(client, schedule, make_runs):
+    failed = make_runs(schedule, 1, "failed")
+    earlier = make_runs(schedule, 12)
+    page = client.get(LIST)
+    assert "At 09:00, only on Monday" in page.text
+    assert listed(page)[0].latest_runs == [*reversed(earlier[:9]), *failed]
+
+
+@pytest.mark.parametrize("term", ["  WEEKLY ", "report:7", "Città", "other", "sample.echo"])
+def test_search_finds_names_keys_tags_owners_and_tasks(admin_client, other_user, make_schedule, term):
+    wanted = make_schedule("sample.echo", owner=other_user, name="Weekly", key="report:7", tags=["Città"])
+    make_schedule()
+    assert listed(admin_client.get(LIST, {"q": term})) == [wanted]
+
+
+def test_a_deleted_schedule_is_listed_only_when_asked_for(client, schedule):
+    client.post(f"{LIST}{schedule.pk}/delete/", {"post": "yes"})
+    assert listed(client.get(LIST)) == []
+    assert listed(client.get(LIST, {"status": "deleted"})) == [schedule]
+    assert client.get(f"{LIST}{schedule.pk}/change/").context["buttons"] == []
+
+
+def test_a_bulk_action_does_what_it_can_and_reports_the_rest(client, user, schedule, make_schedule):
+    ended = make_schedule(owner=user)
+    Schedule.objects.filter(pk=ended.pk).update(status="completed")
+    page = words(act(client, "schedule", "pause", [schedule, ended]))
+    assert "1 schedule was paused." in page and "1 left unchanged: This schedule has completed" in page
+
+
+def test_a_bulk_action_on_too_many_is_refused_whole(client, user, schedule, make_schedule, monkeypatch):
+    monkeypatch.setattr(base, "MAX_BULK", 1)
+    make_schedule(owner=user)
+    assert "at most 1 at once" in act(client, "schedule", "pause", [schedule], select_across="1").text
+    assert not Schedule.objects.filter(status="paused").exists()
+
+
+def test_a_button_needs_a_post_and_returns_only_to_this_site(client, schedule):
+    url = f"{LIST}{schedule.pk}/do/pause/"
+    assert client.get(url).status_code == 405
+    assert client.post(url, {"next": "//elsewhere.invalid/"}).url == f"{LIST}{schedule.pk}/change/"
+
+
+def test_confirming_covers_only_what_was_on_the_page(client, user, make_schedule):
+    schedule = make_schedule(owner=user, expression="0 9 * * *", requires_confirmation=True)
+    (offer,) = client.get(f"{LIST}{schedule.pk}/change/").context["buttons"]
+    service.update_schedule(schedule, expression="* * * * *")
+    assert "Someone else changed this" in client.post(offer["url"], offer["sent"], follow=True).text
+    assert Schedule.objects.get().status == "pending_confirmation"
+
+
+def test_backfill_reads_its_range_in_the_schedules_zone(client, user, make_schedule):
+    url = f"{LIST}{make_schedule(owner=user, expression='0 9 * * *', timezone='Asia/Tokyo').pk}/do/backfill/"
+    assert "It is before start" in client.post(url, {"start": "2024-01-03", "end": "2024-01-01"}).text
+    assert (
+        "Runs queued: 2."
+        in client.post(url, {"start": "2024-01-01T09:00", "end": "2024-01-02T09:00"}, follow=True).text
+    )
+    assert [f"{run.scheduled_at:%d %H}" for run in Run.objects.order_by("pk")] == ["01 00", "02 00"]
+
+
+def test_history_says_who_changed_what(client, user, schedule):
+    service.update_schedule(schedule, service.Actor(user, source="api"), expression="0 10 * * 1")
+    service.run_now(schedule)
+    url = f"{LIST}{schedule.pk}/history/"
+    page = client.get(url)
+    assert "owner (via api) expression 0 9 * * 1 → 0 10 * * 1" in words(page) and "schedule.triggered" in page.text
+    assert "schedule.triggered" not in client.get(url, {"changes": ""}).text
+    older = client.get(url, {"before": page.context["events"][1].pk})
+    assert [event.type for event in older.context["events"]] == ["schedule.created"]
+
+
+@pytest.mark.parametrize("broken", [{"expression": "broken"}, {"timezone": "Mars/Olympus"}])
+def test_a_broken_row_takes_no_page_down(client, schedule, broken):
+    Schedule.objects.update(**broken)
+    for url in (LIST, f"{LIST}{schedule.pk}/change/", f"{ADMIN}overview/"):
+        assert "Unreadable" in client.get(url).text
+
+
+def test_a_long_list_is_paged_without_being_counted(client, schedule, make_runs, monkeypatch, settings):
+    settings.USE_THOUSAND_SEPARATOR = True
+    monkeypatch.setattr(lists, "COUNTED_AHEAD", 100)
+    runs = make_runs(schedule, 160)
+    assert "100+ runs" in words(client.get(f"{ADMIN}run/"))
+    last = client.get(f"{ADMIN}run/", {"p": 4})
+    assert "160 runs" in words(last) and listed(last) == runs[9::-1]
+
+
+@pytest.mark.parametrize("model", ["schedule", "run", "event"])
+def test_a_nonsensical_address_is_no_server_error(client, model):
+    huge = "9" * 30
+    queries = ["q=%00", "status=%00", "p=0", "p=7", f"p={huge}", f"id={huge}", "o=99", "q=²", "nope=1", "schedule=x"]
+    for rest in (*(f"?{query}" for query in queries), f"{huge}/change/", "x/live/", "1/do/nope/", "retry/?nope=1"):
+        assert client.get(f"{ADMIN}{model}/{rest}").status_code in (200, 302, 400, 404)
+
+
+def test_the_number_of_queries_does_not_grow_and_none_joins_the_users(
+    admin_client, make_user, make_schedule, make_runs
+):
+    def add_work(number):
+        owner = make_user(f"user{number}")
+        make_schedule(owner=owner, requires_confirmation=True)
+        service.hold(queue=f"queue{number}")
+        schedule = make_schedule(owner=owner, expression="0 9 * * *")
+        for status in ("failed", "held", "running", "queued"):
+            make_runs(schedule, 1, status)
+
+    def queries():
+        with CaptureQueriesContext(connection) as captured:
+            for page in ("overview/", "schedule/", "schedule/?q=user", "run/", "run/?q=user", "event/", "hold/"):
+                assert admin_client.get(ADMIN + page).status_code == 200
+        return [query["sql"] for query in captured]
+
+    add_work(0)
+    few = len(queries())
+    for number in range(1, 5):
+        add_work(number)
+    many = queries()
+    assert len(many) == few
+    assert not [sql for sql in many if "auth_user" in sql and "scheduler_" in sql]
