@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 from django.utils.dateparse import parse_datetime
 from django.utils.html import format_html, format_html_join
+from django.utils.text import normalize_newlines
 
 from scheduler.timing import UNITS, in_words
 
@@ -119,6 +120,16 @@ class JsonObjectField(forms.JSONField):
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return super().has_changed(initial or {}, data)
+
+
+class LinesField(forms.CharField):
+    """Browsers send every line end as CR LF, which mustn't count as an edit."""
+
+    def to_python(self, value: Any) -> Any:
+        return normalize_newlines(super().to_python(value))
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.to_python(initial) != self.to_python(data)
 
 
 class NamesField(forms.CharField):

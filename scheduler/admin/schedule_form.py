@@ -2,14 +2,24 @@
 
 import inspect
 import json
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from zoneinfo import available_timezones
 
 from django import forms
+from django.core.exceptions import ValidationError
 
 from scheduler import access, recurrence
-from scheduler.admin.fields import JsonObjectField, NamesField, SecondsField, Suggesting, WallTimeField, wall_time
+from scheduler.admin.fields import (
+    JsonObjectField,
+    LinesField,
+    NamesField,
+    SecondsField,
+    Suggesting,
+    WallTimeField,
+    wall_time,
+)
 from scheduler.admin.forms import ServiceForm
 from scheduler.choices import ScheduleType, Visibility
 from scheduler.conf import Defaults
@@ -68,9 +78,9 @@ def zone_names() -> list[str]:
 class ScheduleForm(ServiceForm):
     version = forms.IntegerField(widget=forms.HiddenInput)
     type = forms.ChoiceField(choices=TYPE_LABELS, initial=ScheduleType.CRON)
-    expression = forms.CharField(widget=forms.Textarea({"rows": 1, "class": "vLargeTextField belfry-mono"} | EXAMPLES))
+    expression = LinesField(widget=forms.Textarea({"rows": 1, "class": "vLargeTextField belfry-mono"} | EXAMPLES))
     timezone = forms.CharField(widget=Suggesting(zone_names))
-    description = forms.CharField(widget=forms.Textarea({"rows": 2, "class": "vLargeTextField"}))
+    description = LinesField(widget=forms.Textarea({"rows": 2, "class": "vLargeTextField"}))
     task_type = forms.ChoiceField()
     run_at, start_at, end_at = (WallTimeField() for _ in range(3))
     tags, required_permissions = (NamesField() for _ in range(2))
@@ -94,8 +104,9 @@ class ScheduleForm(ServiceForm):
 
     def set_initial(self, schedule: Schedule) -> None:
         if schedule.pk:
-            zone = recurrence.zone(schedule.timezone)
-            self.initial |= {name: wall_time(self.initial[name], zone) for name in TIMES if self.initial.get(name)}
+            with suppress(ValidationError):  # a zone that has ceased to exist must stay open to repair
+                zone = recurrence.zone(schedule.timezone)
+                self.initial |= {name: wall_time(self.initial[name], zone) for name in TIMES if self.initial.get(name)}
             self.initial["version"] = schedule.version
             return
         # Left empty, so that the task's own defaults apply.

@@ -1,8 +1,10 @@
+from contextlib import suppress
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.contrib.admin.utils import flatten_fieldsets
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.urls import reverse
@@ -216,8 +218,9 @@ class ScheduleAdmin(ServiceAdmin):
         """The stored timing's, until the script asks about another."""
         context = {}
         if schedule.pk:
-            zone = recurrence.zone(schedule.timezone)
-            context = {"words": timing_in_words(schedule), "moments": schedule.upcoming(), "zone": zone}
+            with suppress(ValidationError):
+                zone = recurrence.zone(schedule.timezone)
+                context = {"words": timing_in_words(schedule), "moments": schedule.upcoming(), "zone": zone}
         preview = render_to_string("scheduler/admin/preview.html", context)
         return format_html(
             '<div id="belfry-preview" aria-live="polite" data-url="{}">{}</div>', self.url("preview"), preview

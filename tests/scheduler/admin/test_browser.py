@@ -77,13 +77,9 @@ def test_markup_shows_as_text(live_server, open_page, admin_user, make_schedule)
 def test_an_event_brings_the_next_poll_forward(site, open_page, admin_user, make_schedule):
     run = service.run_now(make_schedule())
     page = open_page(site.url, admin_user)
-
-    def poll_hourly(route):
-        html = route.fetch().text().replace("data-nudged", 'data-nudged data-seconds="3600"')
-        route.fulfill(body=html, content_type="text/html")
-
+    poll_hourly = "document.querySelector('[data-live]').dataset.seconds = 3600"
+    page.add_init_script(f"document.addEventListener('DOMContentLoaded', () => {poll_hourly})")
     frames = []
-    page.route("**/change/", poll_hourly)
     page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
     page.goto(f"{ADMIN}run/{run.pk}/change/")
     wait_until(lambda: page.title() and frames)  # Playwright hears of frames only while it is being called

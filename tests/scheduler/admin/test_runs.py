@@ -96,5 +96,5 @@ def test_retry_all_goes_on_past_an_owner_who_has_lost_their_rights(
     make_runs(make_schedule(owner=other_user, required_permissions=["auth.add_group"]), 1, "failed")
     allowed = make_runs(schedule, 1, "failed")
     page = admin_client.post(f"{LIST}retry/", {"counted_at": timezone.now().isoformat()}, follow=True)
-    assert "1 of 2. Its owner lacks the permission" in page.text
+    assert "1 of 2. Its owner lacks the permission" in str(*page.context["messages"])
     assert list(Run.objects.unfinished()) == allowed

@@ -79,7 +79,7 @@ def test_the_task_picker_offers_only_what_may_be_scheduled(client, client_of, ma
     assert "sample.add" not in client.get(ADD).text
     page = words(client_of(make_user("adder", "auth.add_group", is_staff=True)).get(ADD))
     assert "Add two numbers. a: int required b: int = 1 optional" in page
-    assert "sample.restricted" not in page and "reminder.show" not in page
+    assert "sample.restricted" not in page and "watcher.poll" not in page
 
 
 def test_times_are_read_and_shown_in_the_schedules_zone(client):
