@@ -1,5 +1,6 @@
 from django.apps import AppConfig
 from django.contrib.auth import get_user_model
+from django.core.signals import setting_changed
 from django.db.models.signals import post_delete, post_save
 from django.utils.module_loading import autodiscover_modules
 
@@ -11,6 +12,7 @@ class SchedulerConfig(AppConfig):
     def ready(self) -> None:
         from scheduler import checks  # noqa: F401
         from scheduler.agent import conversations, tasks  # noqa: F401
+        from scheduler.fleet import listed
         from scheduler.service import users
         from scheduler.signals import pruning
 
@@ -20,3 +22,5 @@ class SchedulerConfig(AppConfig):
                 post_delete.connect(users.delete_belongings, model)
         pruning.connect(conversations.prune)
         autodiscover_modules("tasks")
+        listed.register()
+        setting_changed.connect(listed.on_setting_changed)

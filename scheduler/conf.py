@@ -100,6 +100,29 @@ class LanguageModel(Section):
         return value
 
 
+class ListedTask(Section):
+    """The options of `@task`, for a task that was written for Celery or `django.tasks`."""
+
+    queue: str | None = None
+    timeout_seconds: PositiveFloat | None = None
+    max_attempts: PositiveInt | None = None
+    max_concurrency: PositiveInt | None = None
+    public: bool = False
+    permission: str | None = None
+
+
+def or_names(value_of: Callable[[str], Any]) -> pydantic.BeforeValidator:
+    """Lets a list of names stand for a dictionary."""
+
+    def convert(given: Any) -> Any:
+        are_names = isinstance(given, list | tuple | set) and all(isinstance(name, str) for name in given)
+        if not (are_names or isinstance(given, dict)):
+            raise ValueError("Give a list of names, or a dictionary")
+        return {name.strip(): value_of(name.strip()) for name in given} if are_names else given
+
+    return pydantic.BeforeValidator(convert)
+
+
 class SchedulerSettings(Section):
     DEFAULTS: Defaults = Defaults()
     USER_TIMEZONE: ImportString[Callable[[Any], Any]] | None = None
@@ -113,6 +136,11 @@ class SchedulerSettings(Section):
     AGENT_TOOLS: list[ImportString[Callable[..., Any]]] = []
     AGENT_MAX_STEPS: PositiveInt = 25
     AGENT_MAX_DELEGATIONS: PositiveInt = 9
+
+    CELERY_APP: str | None = None  # None: Celery's current app
+    CELERY_QUEUES: Annotated[dict[str, str], or_names(str)] = {}  # Belfry's name, and Celery's
+    CELERY_TASKS: Annotated[dict[str, ListedTask], or_names(lambda name: {})] = {}
+    DJANGO_TASKS: Annotated[dict[str, ListedTask], or_names(lambda name: {})] = {}
 
     CONCURRENCY: PositiveInt = 4
     ASYNC_CONCURRENCY: PositiveInt = 500

@@ -36,7 +36,7 @@ def view(request: HttpRequest) -> HttpResponse:
 class Collector:
     def collect(self) -> Iterator[Gauge]:
         now = timezone.now()
-        yield Gauge("belfry_workers", "Schedulers whose lease is current.", Worker.objects.alive().count())
+        yield Gauge("belfry_workers", "Schedulers whose lease is current.", Worker.objects.schedulers().count())
         yield Gauge("belfry_health_problems", "What schedulerhealth would list.", len(health.problems()))
 
         due = Schedule.objects.filter(next_run_at__lt=now).aggregate(at=Min("next_run_at"))["at"] or now

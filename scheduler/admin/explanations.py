@@ -41,7 +41,7 @@ def obstacles(run: Run) -> Iterator[str]:
     if limit and Run.objects.unfinished(RunStatus.RUNNING).filter(task_type=run.task_type).count() >= limit:
         yield f"{run.task_type} is at its limit of {limit} running at once."
 
-    workers = list(Worker.objects.alive().only("queues", "task_types"))
+    workers = list(Worker.objects.schedulers().only("queues", "task_types"))
     serving = [worker for worker in workers if not worker.queues or run.queue in worker.queues]
     if not workers:
         yield "No scheduler is running."

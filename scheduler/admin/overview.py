@@ -64,7 +64,7 @@ class OverviewAdmin(ServiceAdmin):
 
         listed = {"running": list(running.order_by("started_at")[:SHOWN]), "held": list(held[:SHOWN])}
         prefetch_related_objects([*listed["running"], *listed["held"]], schedule_names(request))
-        failures, workers = failures_by_error(runs, now), Worker.objects.alive().count()
+        failures, workers = failures_by_error(runs, now), Worker.objects.schedulers().count()
         return {
             "next": self.url("changelist"),
             "is_administrator": actor.is_administrator,

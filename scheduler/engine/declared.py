@@ -42,7 +42,7 @@ def reconcile() -> None:
         return
     with db.atomic():
         Mutex.acquire("declared")
-        alive = list(Worker.objects.alive().values_list("declarations", flat=True))
+        alive = list(Worker.objects.schedulers().values_list("declarations", flat=True))
         schedules = {schedule.source_id: schedule for schedule in stored.all()}
         for name, schedule in schedules.items():
             if name not in mine and not any(name in theirs for theirs in alive):

@@ -48,6 +48,10 @@ class Migration(migrations.Migration):
                 ("name", models.CharField(max_length=100, unique=True)),
                 ("host", models.CharField(max_length=255)),
                 ("pid", models.PositiveIntegerField()),
+                (
+                    "in_celery",
+                    models.BooleanField(default=False, help_text="It executes routed queues, and fires nothing."),
+                ),
                 ("queues", models.JSONField(default=list, help_text="Empty for all.")),
                 ("concurrency", models.PositiveIntegerField()),
                 ("task_types", models.JSONField(default=list)),

@@ -18,13 +18,18 @@ class WorkerQuerySet(PrimaryQuerySet["Worker"]):
     def alive(self) -> "WorkerQuerySet":
         return self.filter(lease_expires_at__gt=DatabaseNow())
 
+    def schedulers(self) -> "WorkerQuerySet":
+        """The `runscheduler` processes that are alive."""
+        return self.alive().filter(in_celery=False)
+
 
 class Worker(Model):
-    """A `runscheduler` process. Its one lease covers every run that it has claimed."""
+    """A `runscheduler` process, or a slot of a Celery worker. Its one lease covers every run that it has claimed."""
 
     name = models.CharField(max_length=100, unique=True)
     host = models.CharField(max_length=255)
     pid = models.PositiveIntegerField()
+    in_celery = models.BooleanField(default=False, help_text="It executes routed queues, and fires nothing.")
     queues = models.JSONField(default=list, help_text="Empty for all.")
     concurrency = models.PositiveIntegerField()
     task_types = models.JSONField(default=list)

@@ -46,7 +46,7 @@ class Call:
     def status(self, given: Fields) -> Fields:
         counts = dict(self.jobs.existing().order_by().values_list("status").annotate(Count("pk")))
         return {
-            "scheduler_running": Worker.objects.alive().exists(),
+            "scheduler_running": Worker.objects.schedulers().exists(),
             "jobs": sum(counts.values()),
             "jobs_by_status": counts,
             "next_run": self.local(self.jobs.aggregate(first=Min("next_run_at"))["first"]),
@@ -141,7 +141,7 @@ class Call:
         return slice(start, start + min(cleaned(Whole, given.get("limit", size), "limit"), MOST_LISTED))
 
     def warning(self) -> str:
-        return "" if Worker.objects.alive().exists() else "No scheduler is running: nothing starts until one does."
+        return "" if Worker.objects.schedulers().exists() else "No scheduler is running: nothing starts until one does."
 
     def local(self, moment: datetime | None, zone: ZoneInfo | None = None) -> str | None:
         return moment.astimezone(zone or self.zone).isoformat(timespec="seconds") if moment else None

@@ -1,0 +1,65 @@
+"""Registers the existing tasks that the operator lists."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+
+from scheduler.conf import CHECK_TAG, config
+from scheduler.registry import TaskType, task_types
+
+SETTINGS = {"CELERY_APP", "CELERY_QUEUES", "CELERY_TASKS", "DJANGO_TASKS"}
+
+registered: set[str] = set()
+
+
+def register() -> list[str]:
+    """Bring the task types in line with the settings; return what is wrong with those."""
+    while registered:
+        task_types.pop(registered.pop(), None)
+    given = getattr(settings, "SCHEDULER", {})
+    if not (isinstance(given, dict) and SETTINGS & given.keys()):
+        return []
+    try:
+        wanted = config()
+    except ImproperlyConfigured:
+        return []  # the settings' own check names the mistake
+    problems = []
+    if wanted.DJANGO_TASKS:
+        from scheduler.fleet import django_tasks
+
+        problems += register_each("DJANGO_TASKS", django_tasks.adapt)
+    if wanted.CELERY_TASKS or wanted.CELERY_QUEUES:
+        try:
+            from scheduler.fleet import celery_app, celery_tasks
+
+            celery_app.get()
+        except ImportError as error:
+            return [*problems, f"SCHEDULER: Celery is not ready. {error}."]
+        problems += register_each("CELERY_TASKS", celery_tasks.adapt)
+    return problems
+
+
+def register_each(setting: str, adapt: Callable[[str], dict[str, Any]]) -> list[str]:
+    problems = []
+    for name, options in getattr(config(), setting).items():
+        try:
+            if name in task_types:
+                raise ImproperlyConfigured("A task type already has that name")
+            task_types[name] = TaskType(name=name, **adapt(name) | options.model_dump(exclude_none=True))
+            registered.add(name)
+        except (ImportError, ImproperlyConfigured) as error:
+            problems.append(f'SCHEDULER["{setting}"] lists {name!r}. {error}.')
+    return problems
+
+
+def on_setting_changed(setting: str, **kwargs: Any) -> None:
+    if setting == "SCHEDULER":
+        register()
+
+
+@checks.register(CHECK_TAG)
+def check(**kwargs: Any) -> list[checks.Error]:
+    return [checks.Error(problem, id="scheduler.E010") for problem in register()]
