@@ -28,6 +28,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "rest_framework",
+    "drf_spectacular",  # only for manage.py spectacular, which exports the schema
     "scheduler",
     "reminders",
     "watchers",

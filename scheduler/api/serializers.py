@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from drf_spectacular.utils import extend_schema_field
+from drf_spectacular.utils import OpenApiExample, extend_schema_field, extend_schema_serializer
 from rest_framework import serializers
 
 from scheduler.api.serializing import ModelSerializer, MomentField
@@ -32,6 +32,11 @@ def version() -> serializers.IntegerField:
     return serializers.IntegerField(required=False, help_text="The version that you saw. If it is old, you get a 409.")
 
 
+def example(**value: Any) -> Any:
+    return extend_schema_serializer(examples=[OpenApiExample("Example", value, request_only=True)])
+
+
+@example(name="Weekly report", expression="0 9 * * 1", task_type="reports.send", task_input={"account_id": 7})
 class ScheduleSerializer(ModelSerializer):
     summary = serializers.SerializerMethodField(help_text="Its timing in plain words.")
     enabled = serializers.BooleanField(required=False)
@@ -58,6 +63,7 @@ class ScheduleSerializer(ModelSerializer):
             return schedule.expression
 
 
+@example(expression="0 9 * * 1-5", version=1)
 class ScheduleChangesSerializer(ScheduleSerializer):
     version = version()
 
@@ -65,6 +71,7 @@ class ScheduleChangesSerializer(ScheduleSerializer):
         extra_kwargs = {name: {"required": False} for name in WRITABLE}
 
 
+@example(expression="0 9 * * 1", timezone="Europe/Rome", count=3)
 class PreviewSerializer(ScheduleChangesSerializer):
     """A schedule, of which only the timing counts."""
 

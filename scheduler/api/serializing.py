@@ -2,6 +2,8 @@ from datetime import UTC
 from typing import Any
 
 from django.db import models
+from drf_spectacular.extensions import OpenApiSerializerFieldExtension
+from drf_spectacular.plumbing import build_choice_field
 from rest_framework import ISO_8601, serializers
 
 
@@ -12,9 +14,26 @@ class MomentField(serializers.DateTimeField):
         super().__init__(format=ISO_8601, input_formats=[ISO_8601], default_timezone=UTC, **options)
 
 
+class ModelChoiceField(serializers.ChoiceField):
+    pass
+
+
+class NamedChoices(OpenApiSerializerFieldExtension):
+    """`RunStatus` and `ScheduleStatus`: left to itself, a host's schema would warn of several called `Status`."""
+
+    target_class = ModelChoiceField
+
+    def get_name(self) -> str:
+        return self.target.parent.Meta.model.__name__ + self.target.field_name.title().replace("_", "")
+
+    def map_serializer_field(self, auto_schema: Any, direction: Any) -> Any:
+        return build_choice_field(self.target)
+
+
 class ModelSerializer(serializers.ModelSerializer):
     """Describes and shows a model. Writing is the service's job."""
 
+    serializer_choice_field = ModelChoiceField
     serializer_field_mapping = {
         **serializers.ModelSerializer.serializer_field_mapping,
         models.DateTimeField: MomentField,

@@ -54,7 +54,7 @@ class EventConsumer(AsyncWebsocketConsumer):
 
     async def connect(self) -> None:
         self.viewer, self.connected_at = Viewer(self.scope), time.monotonic()
-        self.query = self.tailer.sockets_thread.run
+        self.query = self.tailer.slow_thread.run
         try:
             if not self.viewer.comes_from_this_site():
                 raise SignedOut
@@ -99,7 +99,8 @@ class EventConsumer(AsyncWebsocketConsumer):
             return await self.reset()
         beats = time.monotonic() >= self.beat_at
         if beats or self.rights.visible(entries):  # nothing is sent on rights older than itself
-            self.rights = await self.query(lambda: Rights(self.viewer.current(thoroughly=beats)))
+            query = self.query if beats else self.tailer.quick_thread.run
+            self.rights = await query(lambda: Rights(self.viewer.current(thoroughly=beats)))
             for entry in self.rights.visible(entries):
                 await self.send(entry.message)
         if entries:

@@ -83,7 +83,8 @@ class Tailer:
         self.cursor: int | None = None
         self.successors: OrderedDict[int, Entry] = OrderedDict()
         self.moved = asyncio.Event()
-        self.own_thread, self.sockets_thread = DatabaseThread(), DatabaseThread()
+        # Signing in and catching up can be slow, so live events wait for neither.
+        self.threads = self.own_thread, self.quick_thread, self.slow_thread = [DatabaseThread() for _ in range(3)]
         self.task = asyncio.create_task(self.follow(), context=contextvars.Context())
 
     @classmethod
@@ -100,8 +101,8 @@ class Tailer:
             if not tailer.listeners:
                 del cls.running[loop]
                 tailer.task.cancel()
-                tailer.own_thread.close()
-                tailer.sockets_thread.close()
+                for thread in tailer.threads:
+                    thread.close()
 
     async def after(self, cursor: int, *, read_since: float, patience: float) -> list[Entry]:
         """What follows the cursor. If nothing does, it returns nothing, once the log moves or patience runs out.
@@ -113,7 +114,7 @@ class Tailer:
             entries.append(entry)
             cursor = entry.cursor
         if not entries and cursor != self.cursor:
-            entries = await self.sockets_thread.run(read, cursor)
+            entries = await self.slow_thread.run(read, cursor)
         if not entries:
             with suppress(TimeoutError):
                 async with asyncio.timeout(patience):

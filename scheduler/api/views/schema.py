@@ -65,7 +65,7 @@ def openapi(urlconf: Any) -> dict[str, Any]:
         "DESCRIPTION": "Schedules, reminders and watchers, with every occurrence accounted for.",
         "VERSION": release(),
         "COMPONENT_SPLIT_REQUEST": True,
-        "POSTPROCESSING_HOOKS": [],  # choices stay inline, so the several called status need no names
+        "POSTPROCESSING_HOOKS": [],
     }
     with patching, patched_settings(options):
         return Generator(urlconf=urlconf).get_schema(public=True)

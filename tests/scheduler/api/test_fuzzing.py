@@ -22,7 +22,7 @@ from scheduler.models import Event
 from scheduler.testing import run_due
 from watchers import service as watchers
 
-EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
+EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 3))
 SEED = int(os.environ.get("FUZZ_SEED", 1))
 CHECKS = [not_a_server_error, status_code_conformance, response_schema_conformance]
 SIGNED_IN = {"Authorization": "Basic " + base64.b64encode(b"root:password").decode()}

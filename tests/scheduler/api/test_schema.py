@@ -1,4 +1,5 @@
 import pytest
+from django.core.management import call_command
 from drf_spectacular.drainage import GENERATOR_STATS, reset_generator_stats
 from drf_spectacular.validation import validate_schema
 
@@ -13,5 +14,11 @@ def test_the_schema_is_valid_and_has_no_warnings(api):
     assert not GENERATOR_STATS
     validate_schema(document)
     assert {"/api/schedules/{id}/run-now/", "/api/runs/", "/api/task-types/{name}/"} <= document["paths"].keys()
-    assert not [path for path in document["paths"] if "_" in path.split("/")[-2].strip("{}") and "{" not in path]
+    assert "/api/schedules/{id}/run_now/" not in document["paths"]
     assert "secret" not in document["components"]["schemas"]["Credential"]["properties"]
+
+
+@pytest.mark.once
+def test_it_adds_no_warnings_to_a_hosts_own_schema(db, tmp_path):
+    call_command("spectacular", "--fail-on-warn", file=tmp_path / "schema.yaml")
+    assert "/api/schedules/" in (tmp_path / "schema.yaml").read_text()

@@ -13,6 +13,7 @@ from scheduler.api.live import consumer, tailer
 from scheduler.engine import upkeep
 from scheduler.models import Event, Schedule
 from tests.support.processes import manage
+from tests.support.waiting import wait_until
 
 
 def emit(user, *types, visibility="private"):
@@ -89,6 +90,19 @@ def test_a_stalled_client_holds_up_nobody_and_loses_nothing(server, user, monkey
     assert [types(stalled.until("end")) for _ in range(4)] == [burst] * 4
 
 
+def test_a_slow_sign_in_holds_up_nobodys_events(server, user):
+    socket, finish = server.connect(user), threading.Event()
+    (shared,) = tailer.Tailer.running.values()
+    wait_until(lambda: shared.cursor is not None)
+    emit(user, "first")
+    assert socket.receive()["type"] == "first"
+    slow = server.start(shared.slow_thread.run(finish.wait, 60))
+    emit(user, "second")
+    assert socket.receive()["type"] == "second"
+    finish.set()
+    assert slow.result(60)
+
+
 def test_the_tailer_stops_with_the_last_socket(server, user):
     server.connect(user).close()
     assert not tailer.Tailer.running
@@ -99,7 +113,7 @@ def test_it_outlives_a_broken_database_connection(server, user):
         pytest.skip("SQLite has no connection to lose")
     socket = server.connect(user)
     (shared,) = tailer.Tailer.running.values()
-    for thread in (shared.own_thread, shared.sockets_thread):
+    for thread in shared.threads:
         server.start(thread.run(lambda: (event_stream.head(), db.connection().connection.close()))).result(60)
     emit(user, "after")
     assert socket.receive()["type"] == "after"
