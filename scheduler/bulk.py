@@ -4,35 +4,29 @@ Values are plain: JSON columns take encoded text. `rows` holds what differs betw
 """
 
 from collections.abc import Sequence
-from datetime import datetime
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import DateTimeField, JSONField, Model
 from pydantic_core import to_json
 
 from scheduler import db as database
+from scheduler.db import execute
 from scheduler.models.base import OwnerField
 
 Columns = dict[str, Sequence[Any]]
 ROWS_PER_STATEMENT = 1000
 
 
-def execute(db: Any, sql: str, params: Sequence[Any] = ()) -> Any:
-    cursor = db.cursor()
-    if db.vendor != "postgresql":
-        params = [db.ops.adapt_datetimefield_value(p) if isinstance(p, datetime) else p for p in params]
-    cursor.execute(sql, params)
-    return cursor
-
-
 def encode(value: Any) -> str | None:
     return None if value is None else to_json(value).decode()
 
 
-def by_column(rows: Sequence[Any]) -> Columns:
-    """Named tuples, turned into columns."""
-    return dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+def by_column(rows: Sequence[Any], names: Sequence[str] = ()) -> Columns:
+    """Tuples, turned into columns. Named ones need no names."""
+    return dict(zip(names or rows[0]._fields, zip(*rows, strict=True), strict=True))
 
 
 def insert_objects(objects: Sequence[Model]) -> None:
@@ -52,7 +46,7 @@ def update_objects(objects: Sequence[Model], names: Sequence[str]) -> None:
 
 def columns_of(objects: Sequence[Model], names: Sequence[str]) -> Columns:
     as_json = fields_of_type(type(objects[0]), JSONField)
-    columns = {name: [getattr(instance, name) for instance in objects] for name in names}
+    columns = {name: [*map(attrgetter(name), objects)] for name in names}
     return {name: [*map(encode, values)] if name in as_json else values for name, values in columns.items()}
 
 
@@ -61,7 +55,9 @@ def insert(model: type[Model], rows: Columns, **same: Any) -> list[int]:
     db = database.connection()
     ids: list[int] = []
     for part in parts(rows):
-        ids += WRITERS[db.vendor](db, model, part, same).insert()
+        varying, shared = separate(db, model, part, same)
+        made = statements(db.alias, db.vendor, model, tuple(varying), tuple(shared)).insert(db, varying, shared)
+        ids += varying.get("id", made)
     return ids
 
 
@@ -69,8 +65,12 @@ def update(
     model: type[Model], ids: Sequence[int], rows: Columns, where: dict[str, Any] | None = None, **same: Any
 ) -> int:
     """Update the rows that have these ids and the values in `where`; return how many did."""
-    db = database.connection()
-    return sum(WRITERS[db.vendor](db, model, part, same).update(where or {}) for part in parts({"id": ids, **rows}))
+    db, where, count = database.connection(), where or {}, 0
+    for part in parts({"id": ids, **rows}):
+        varying, shared = separate(db, model, part, same)
+        statement = statements(db.alias, db.vendor, model, tuple(varying), tuple(shared), tuple(where))
+        count += statement.update(db, varying, shared, where)
+    return count
 
 
 def parts(rows: Columns) -> list[Columns]:
@@ -81,101 +81,143 @@ def parts(rows: Columns) -> list[Columns]:
     return [{name: values[at : at + ROWS_PER_STATEMENT] for name, values in rows.items()} for at in starts]
 
 
+def separate(db: Any, model: type[Model], rows: Columns, same: dict[str, Any]) -> tuple[Columns, dict[str, Any]]:
+    """A column with one value in every row is sent once. The first column always stays, to count the rows."""
+    varying: Columns = {}
+    shared = dict(same)
+    for name, values in rows.items():
+        if varying and values[-1] == values[0] and values.count(values[0]) == len(values):
+            shared[name] = values[0]
+        else:
+            varying[name] = values
+    for name in fields_of_type(model, (DateTimeField, OwnerField)) if db.vendor != "postgresql" else ():
+        adapt = model._meta.get_field(name).get_db_prep_value  # type: ignore[union-attr]
+        if name in shared:
+            shared[name] = adapt(shared[name], db)
+        elif name in varying:
+            adapted = {value: adapt(value, db) for value in set(varying[name])}
+            varying[name] = [adapted[value] for value in varying[name]]
+    return varying, shared
+
+
 @cache
 def fields_of_type(model: type[Model], kind: Any) -> frozenset[str]:
     return frozenset(field.attname for field in model._meta.concrete_fields if isinstance(field, kind))
 
 
-class Writer:
-    """One statement. A column with the same value in every row is sent once."""
+@lru_cache(maxsize=1024)
+def statements(alias: str, vendor: str, *shape: Any) -> "Statements":
+    return {"postgresql": PostgreSQL, "sqlite": SQLite, "mysql": MySQL}[vendor](*shape)
 
-    def __init__(self, db: Any, model: type[Model], rows: Columns, same: dict[str, Any]) -> None:
-        self.db, self.model, self.table = db, model, model._meta.db_table
-        first = next(iter(rows))
-        self.size = len(rows[first])
-        self.varying = {name: v for name, v in rows.items() if name == first or v.count(v[0]) < self.size}
-        self.same = {name: values[0] for name, values in rows.items() if name not in self.varying} | same
-        if db.vendor != "postgresql":
-            for name in fields_of_type(model, (DateTimeField, OwnerField)):
-                adapt = partial(model._meta.get_field(name).get_db_prep_value, connection=db)  # type: ignore[union-attr]
-                if name in self.same:
-                    self.same[name] = adapt(self.same[name])
-                elif name in self.varying:
-                    adapted = {value: adapt(value) for value in set(self.varying[name])}
-                    self.varying[name] = [adapted[value] for value in self.varying[name]]
 
-    def source(self) -> tuple[str, list[Any]]:
-        """A table `v` of the varying values, and its parameters."""
+@dataclass
+class Statements:
+    """The SQL for one set of columns. The varying values arrive as a table named `v`."""
+
+    model: type[Model]
+    varying: tuple[str, ...]
+    shared: tuple[str, ...]
+    conditions: tuple[str, ...] = ()
+
+    def source(self) -> str:
         raise NotImplementedError
 
-    def value(self, name: str) -> str:
-        return f"v.{self.db.ops.quote_name(name)}"
+    def source_params(self, varying: Columns) -> list[Any]:
+        raise NotImplementedError
 
-    def insert_statement(self, suffix: str = "") -> Any:
-        names = ", ".join(map(self.db.ops.quote_name, [*self.varying, *self.same]))
-        values = ", ".join([*map(self.value, self.varying), *["%s"] * len(self.same)])
-        source, params = self.source()
-        sql = f"INSERT INTO {self.table} ({names}) SELECT {values} FROM {source} {suffix}"
-        return execute(self.db, sql, [*self.same.values(), *params])
-
-    def insert(self) -> Sequence[int]:
-        if "id" in self.varying:
-            self.insert_statement()
-            return self.varying["id"]
-        return sorted(pk for (pk,) in self.insert_statement("RETURNING id").fetchall())
-
-    def assignments(self, prefix: str = "") -> str:
-        quote = self.db.ops.quote_name
-        varying = [f"{prefix}{quote(name)} = {self.value(name)}" for name in self.varying if name != "id"]
-        return ", ".join(varying + [f"{prefix}{quote(name)} = %s" for name in self.same])
-
-    def condition(self, where: dict[str, Any]) -> str:
-        return " AND ".join([f"t.id = {self.value('id')}", *(f"t.{name} = %s" for name in where)])
-
-    def update(self, where: dict[str, Any]) -> int:
-        source, params = self.source()
-        sql = f"UPDATE {self.table} AS t SET {self.assignments()} FROM {source} WHERE {self.condition(where)}"
-        return execute(self.db, sql, [*self.same.values(), *params, *where.values()]).rowcount
-
-
-class PostgreSQLWriter(Writer):
-    def source(self) -> tuple[str, list[Any]]:
-        arrays = ", ".join(["json_array_elements_text(%s)"] * len(self.varying))
-        names = ", ".join(map(self.db.ops.quote_name, self.varying))
-        return f"ROWS FROM ({arrays}) AS v ({names})", [to_json(values).decode() for values in self.varying.values()]
+    def quote(self, name: str) -> str:
+        return f'"{name}"'
 
     def value(self, name: str) -> str:
+        return f"v.{self.quote(name)}"
+
+    def into(self) -> str:
+        return f"INSERT INTO {self.model._meta.db_table} ({', '.join(map(self.quote, self.varying + self.shared))})"
+
+    def equalities(self, values: dict[str, str], prefix: str = "") -> list[str]:
+        return [f"{prefix}{self.quote(name)} = {value}" for name, value in values.items()]
+
+    def set_where(self, prefix: str = "") -> tuple[str, str]:
+        values = {name: self.value(name) for name in self.varying[1:]} | dict.fromkeys(self.shared, "%s")
+        conditions = self.equalities({"id": self.value("id")} | dict.fromkeys(self.conditions, "%s"), "t.")
+        return f"SET {', '.join(self.equalities(values, prefix))}", f"WHERE {' AND '.join(conditions)}"
+
+    @cached_property
+    def insert_sql(self) -> str:
+        values = ", ".join([*map(self.value, self.varying), *["%s"] * len(self.shared)])
+        return f"{self.into()} SELECT {values} FROM {self.source()}{'' if 'id' in self.varying else ' RETURNING id'}"
+
+    @cached_property
+    def update_sql(self) -> str:
+        assignments, where = self.set_where()
+        return f"UPDATE {self.model._meta.db_table} AS t {assignments} FROM {self.source()} {where}"
+
+    def insert(self, db: Any, varying: Columns, shared: dict[str, Any]) -> Sequence[int]:
+        cursor = execute(db, self.insert_sql, [*shared.values(), *self.source_params(varying)])
+        return () if "id" in varying else sorted([pk for (pk,) in cursor.fetchall()])
+
+    def update(self, db: Any, varying: Columns, shared: dict[str, Any], where: dict[str, Any]) -> int:
+        return execute(db, self.update_sql, [*shared.values(), *self.source_params(varying), *where.values()]).rowcount
+
+
+class PostgreSQL(Statements):
+    def source(self) -> str:
+        arrays = ", ".join(["json_array_elements_text(%s::json)"] * len(self.varying))
+        return f"ROWS FROM ({arrays}) AS v ({', '.join(map(self.quote, self.varying))})"
+
+    def source_params(self, varying: Columns) -> list[Any]:
+        return [to_json(values).decode() for values in varying.values()]
+
+    def value(self, name: str) -> str:
+        return f"{super().value(name)}::{self.type_of(name)}"
+
+    def type_of(self, name: str) -> str:
         field: Any = self.model._meta.get_field(name)
-        return f"{super().value(name)}::{field.cast_db_type(self.db).partition('(')[0]}"
+        return field.cast_db_type(database.connection()).partition("(")[0]
+
+    @cached_property
+    def update_sql(self) -> str:
+        # Values are looked up by id, not joined, so that no statistics can lead the planner astray.
+        values = {name: f"(%s::jsonb ->> id::text)::{self.type_of(name)}" for name in self.varying[1:]}
+        assignments = self.equalities(values | dict.fromkeys(self.shared, "%s"))
+        conditions = ["id = ANY(%s::bigint[])", *self.equalities(dict.fromkeys(self.conditions, "%s"))]
+        return f"UPDATE {self.model._meta.db_table} SET {', '.join(assignments)} WHERE {' AND '.join(conditions)}"
+
+    def update(self, db: Any, varying: Columns, shared: dict[str, Any], where: dict[str, Any]) -> int:
+        ids, *columns = varying.values()
+        keys = [*map(str, ids)]
+        by_id = [to_json(dict(zip(keys, values, strict=True))).decode() for values in columns]
+        params = [*by_id, *shared.values(), f"{{{','.join(keys)}}}", *where.values()]
+        return execute(db, self.update_sql, params).rowcount
 
 
-class SQLiteWriter(Writer):
-    def source(self) -> tuple[str, list[Any]]:
-        values = ", ".join(f"json_extract(value, '$[{i}]') AS \"{name}\"" for i, name in enumerate(self.varying))
-        rows = list(zip(*self.varying.values(), strict=True))
-        return f"(SELECT {values} FROM json_each(%s) LIMIT -1) AS v", [to_json(rows).decode()]
+class SQLite(Statements):
+    def source(self) -> str:
+        values = ", ".join(
+            f"json_extract(value, '$[{i}]') AS {self.quote(name)}" for i, name in enumerate(self.varying)
+        )
+        return f"(SELECT {values} FROM json_each(%s) LIMIT -1) AS v"
+
+    def source_params(self, varying: Columns) -> list[Any]:
+        return [to_json(list(zip(*varying.values(), strict=True))).decode()]
 
 
-class MySQLWriter(Writer):
-    def insert(self) -> Sequence[int]:
+class MySQL(Statements):
+    def quote(self, name: str) -> str:
+        return f"`{name}`"
+
+    def insert(self, db: Any, varying: Columns, shared: dict[str, Any]) -> Sequence[int]:
         # Only a plain VALUES list is promised consecutive ids, and MySQL has no RETURNING.
-        names = ", ".join(map(self.db.ops.quote_name, [*self.varying, *self.same]))
-        row = f"({', '.join(['%s'] * (len(self.varying) + len(self.same)))})"
-        same = self.same.values()
-        params = [value for values in zip(*self.varying.values(), strict=True) for value in (*values, *same)]
-        first = execute(self.db, f"INSERT INTO {self.table} ({names}) VALUES {', '.join([row] * self.size)}", params)
-        if "id" in self.varying:
-            return self.varying["id"]
-        (step,) = execute(self.db, "SELECT @@auto_increment_increment").fetchone()
-        return range(first.lastrowid, first.lastrowid + self.size * step, step)
+        rows = [(*values, *shared.values()) for values in zip(*varying.values(), strict=True)]
+        marks = ", ".join([f"({', '.join(['%s'] * len(rows[0]))})"] * len(rows))
+        first = execute(db, f"{self.into()} VALUES {marks}", [value for row in rows for value in row]).lastrowid
+        step = 1 if len(rows) == 1 else execute(db, "SELECT @@auto_increment_increment").fetchone()[0]
+        return range(first, first + len(rows) * step, step)
 
-    def update(self, where: dict[str, Any]) -> int:
-        head = ", ".join(f"%s AS `{name}`" for name in self.varying)
-        rest = f" UNION ALL SELECT {', '.join(['%s'] * len(self.varying))}" * (self.size - 1)
-        params = [value for row in zip(*self.varying.values(), strict=True) for value in row]
-        join = f"(SELECT {head}{rest}) AS v STRAIGHT_JOIN {self.table} AS t FORCE INDEX (PRIMARY)"
-        sql = f"UPDATE {join} SET {self.assignments('t.')} WHERE {self.condition(where)}"
-        return execute(self.db, sql, [*params, *self.same.values(), *where.values()]).rowcount
-
-
-WRITERS = {"postgresql": PostgreSQLWriter, "sqlite": SQLiteWriter, "mysql": MySQLWriter}
+    def update(self, db: Any, varying: Columns, shared: dict[str, Any], where: dict[str, Any]) -> int:
+        head = ", ".join(f"%s AS {self.quote(name)}" for name in varying)
+        rest = f" UNION ALL SELECT {', '.join(['%s'] * len(varying))}" * (len(varying["id"]) - 1)
+        join = f"(SELECT {head}{rest}) AS v STRAIGHT_JOIN {self.model._meta.db_table} AS t FORCE INDEX (PRIMARY)"
+        params = [value for row in zip(*varying.values(), strict=True) for value in row]
+        sql = f"UPDATE {join} {' '.join(self.set_where('t.'))}"
+        return execute(db, sql, [*params, *shared.values(), *where.values()]).rowcount

@@ -2,8 +2,9 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any
 
 from django.apps import apps
@@ -23,6 +24,21 @@ def alias() -> str:
 
 def connection() -> Any:
     return connections[alias()]
+
+
+def execute(db: Any, sql: str, params: Sequence[Any] = (), *, prepare: bool = True) -> Any:
+    """Run SQL and return its cursor.
+
+    On a scheduler's own connection it is planned once, unless `prepare` is off because the best plan depends on the data.
+    """
+    if cursor_type := getattr(db, "preparing_cursor", None):
+        with db.wrap_database_errors:
+            return cursor_type(db.connection).execute(sql, params, prepare=prepare)
+    cursor = db.cursor()
+    if db.vendor != "postgresql":
+        params = [db.ops.adapt_datetimefield_value(p) if isinstance(p, datetime) else p for p in params]
+    cursor.execute(sql, params)
+    return cursor
 
 
 def is_connected() -> bool:
@@ -74,8 +90,7 @@ def wake_schedulers(about: str) -> None:
     """On commit, tell listening schedulers to look at "schedules" or "runs" before their next poll."""
     db = connection()
     if db.vendor == "postgresql":
-        with db.cursor() as cursor:
-            cursor.execute("SELECT pg_notify(%s, %s)", [WAKE_CHANNEL, about])
+        execute(db, "SELECT pg_notify(%s, %s)", [WAKE_CHANNEL, about])
 
 
 def refresh_connections() -> None:

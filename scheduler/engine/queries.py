@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.contrib.auth import get_user_model
 
-from scheduler.bulk import execute
+from scheduler.db import execute
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 
@@ -103,7 +103,7 @@ def lock_due(db: Any, now: datetime, limit: int, ids: Sequence[int] = ()) -> lis
         SELECT {", ".join(Due._fields[:-1])}, {NOT_HELD} FROM scheduler_schedule r
         WHERE next_run_at <= %s {f"AND id IN ({numbers(ids)})" if ids else ""}
         ORDER BY next_run_at, priority DESC LIMIT {limit} {skip_locked(db)}"""
-    return select(db, Due, sql, [now])
+    return select(db, Due, sql, [now], prepare=not ids)
 
 
 def count_unfinished(db: Any, schedule_ids: Sequence[int]) -> Counter[int]:
@@ -111,7 +111,8 @@ def count_unfinished(db: Any, schedule_ids: Sequence[int]) -> Counter[int]:
     sql = f"""
         SELECT schedule_id, status FROM scheduler_run
         WHERE finished_at IS NULL AND schedule_id IN ({numbers(schedule_ids)})"""
-    return Counter(schedule_id for schedule_id, status in execute(db, sql).fetchall() if status != "held")
+    rows = execute(db, sql, prepare=False).fetchall()
+    return Counter([schedule_id for schedule_id, status in rows if status != "held"])
 
 
 def lock_ready(db: Any, now: datetime, task_types: Collection[str], queues: QueueFilter, limit: int) -> list[Ready]:
@@ -137,7 +138,7 @@ def survey(db: Any, queues: QueueFilter) -> list[Upcoming]:
 
 def next_due(db: Any) -> datetime | None:
     sql = "SELECT 'schedules', '', MIN(next_run_at) FROM scheduler_schedule WHERE next_run_at IS NOT NULL"
-    return select(db, Upcoming, sql)[0].earliest_at
+    return select(db, Upcoming, sql, prepare=True)[0].earliest_at
 
 
 def marks(values: Collection[Any]) -> str:
@@ -145,15 +146,15 @@ def marks(values: Collection[Any]) -> str:
 
 
 def numbers(ids: Sequence[int]) -> str:
-    return ", ".join(f"{pk:d}" for pk in ids)
+    return ", ".join(map("{:d}".format, ids))
 
 
 def skip_locked(db: Any) -> str:
     return "FOR UPDATE SKIP LOCKED" if db.features.has_select_for_update else ""
 
 
-def select(db: Any, shape: type[Row], sql: str, params: Sequence[Any] = ()) -> list[Row]:
-    rows = execute(db, sql, params).fetchall()
+def select(db: Any, shape: type[Row], sql: str, params: Sequence[Any] = (), *, prepare: bool = False) -> list[Row]:
+    rows = execute(db, sql, params, prepare=prepare).fetchall()
     if rows and db.vendor != "postgresql":
         # These return naive times, and a UUID as text.
         columns = list(zip(*rows, strict=True))

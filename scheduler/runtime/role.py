@@ -91,16 +91,16 @@ def prepare(connection: Any) -> bool:
         settings = [
             "lock_timeout = '500ms'",
             f"idle_in_transaction_session_timeout = '{frozen_seconds}s'",
-            # A burst outruns the planner's statistics; every statement of ours has an index to use.
-            *(
-                f"{planner} = off"
-                for planner in ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
-            ),
+            "enable_seqscan = off",  # a burst outruns the planner's statistics, and every statement has its index
+            "jit = off",
         ]
         cursor.execute("SELECT pg_backend_pid()")
         is_direct = cursor.fetchone()[0] == connection.connection.info.backend_pid
         if is_direct:
             cursor.execute("; ".join(f"SET {setting}" for setting in settings))
+        connection.preparing_cursor = None
+        if is_direct and hasattr(connection.Database, "ClientCursor"):  # psycopg 3
+            connection.preparing_cursor, connection.connection.prepare_threshold = connection.Database.Cursor, 5
         connection.transaction_prelude = (
             None if is_direct else "; ".join(f"SET LOCAL {setting}" for setting in settings)
         )
