@@ -141,6 +141,8 @@ def check_connection(watcher: Watcher, actor: AnyActor = None) -> ConnectionChec
         return ConnectionCheck(False, redaction.redact(str(error))[:500])
     except TimeoutError:
         return ConnectionCheck(False, f"The source did not answer within {CHECK_SECONDS} seconds.")
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        return ConnectionCheck(False, f"The source's reply was not understood ({type(error).__name__}).")
     return ConnectionCheck(True, "Connected.")
 
 

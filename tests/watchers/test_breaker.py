@@ -50,7 +50,8 @@ def test_a_rate_limit_neither_breaks_nor_extends_a_streak(feed, watcher):
 def test_a_fault_in_a_provider_counts_as_a_passing_failure(start, watch):
     fake = start(FakeGitHubIssues)
     watcher = watch(fake)
-    fake.script = [Reply(body=[{"unexpected": True}])] * 5
+    fake.script = [Reply(body=[{"unexpected": True}])] * 6
+    assert service.check_connection(watcher) == (False, "The source's reply was not understood (KeyError).")
     poll(watcher, times=5)
     assert watcher.probing
     assert "KeyError" in watcher.last_error
