@@ -1,6 +1,6 @@
 """Taking queued runs for execution."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from datetime import datetime
 
 from scheduler import bulk, db
@@ -13,11 +13,17 @@ from scheduler.registry import task_types
 
 
 def claim(
-    claimant: Claimant, names: Collection[str], queues: QueueFilter, limit: int, now: datetime
+    claimant: Claimant,
+    names: Collection[str],
+    queues: QueueFilter,
+    limit: int,
+    now: datetime,
+    held: Container[int] = (),
 ) -> tuple[list[Job], bool]:
     """Claim up to `limit` runs of these task types; also say whether more may be ready.
 
-    A task type with a `max_concurrency` must be claimed on its own.
+    A task type with a `max_concurrency` must be claimed on its own. `held` are the runs whose earlier outcome the
+    claimant may yet offer again, which could be taken for a new claim's.
     """
     with db.atomic() as connection:
         room = min([limit, *(free_places(name) for name in names if task_types[name].max_concurrency)])
@@ -25,7 +31,8 @@ def claim(
         jobs = []
         for run in ready:
             attempt = run.attempt + 1
-            if not claimant.admit(run.task_type, run.queue, attempt - run.attempts_before >= run.max_attempts):
+            is_last = attempt - run.attempts_before >= run.max_attempts
+            if run.id in held or not claimant.admit(run.task_type, run.queue, is_last):
                 break
             jobs.append(Job(run.id, attempt, *run[2:10], standalone=not (run.rearms or run.parent_id)))  # type: ignore[misc]
         bulk.update(

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from django.utils import timezone
 
-from scheduler import event_stream
+from scheduler import db, event_stream
 from scheduler.conf import config
 from scheduler.engine import declared, upkeep
-from scheduler.runtime.role import Role
+from scheduler.runtime.role import LONGEST_PAUSE, Role
 
 PAUSE_BETWEEN_BATCHES = 0.05
 
@@ -29,12 +29,18 @@ class Caretaker(Role):
         self.due = dict.fromkeys(self.jobs, 0.0)
 
     def recover(self) -> int:
+        if time.monotonic() < self.cut_off_at + 3 * LONGEST_PAUSE:
+            return 0  # an outage ends every lease: let the holders first record what they finished during it
         if recovered := upkeep.recover(timezone.now()):
             self.on_recovered()
         return recovered
 
     def turn(self) -> None:
         job = min(self.due, key=self.due.__getitem__)
-        if not self.stopping.wait(max(0, self.due[job] - time.monotonic())):
+        if self.stopping.wait(max(0, self.due[job] - time.monotonic())):
+            return
+        if not db.is_connected():  # it timed out during the wait; the job stays due
+            db.connection().close()
+        else:
             self.due[job] = time.monotonic() + min(self.jobs[job], 5)  # if it fails, the others go first
             self.due[job] = time.monotonic() + (PAUSE_BETWEEN_BATCHES if job() else self.jobs[job])

@@ -1,6 +1,7 @@
 """Inside a child process: execute the jobs that arrive, and report each outcome at once."""
 
 import asyncio
+import os
 import select
 import signal
 import socket
@@ -28,8 +29,17 @@ OUTPUT_INTERVAL = 0.5
 
 def serve(connection: socket.socket, is_async: bool) -> None:
     connection.setblocking(True)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=lambda: disown(connection))
     with output.captured(), suppress(EOFError, ConnectionError):
         (AsyncChild if is_async else PlainChild)(Wire(connection)).serve()
+
+
+def disown(connection: socket.socket) -> None:
+    """A process that a task forks is an ordinary one: TERM ends it, and it can't speak for the run."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    current.set(None)
+    connection.close()
 
 
 class Child:
@@ -94,7 +104,11 @@ class AsyncChild(Child):
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, self.on_term)
-        asyncio.new_event_loop().run_until_complete(self.listen())
+        loop = asyncio.new_event_loop()
+        listening = loop.create_task(self.listen())
+        while True:
+            with suppress(SystemExit, KeyboardInterrupt):  # asyncio lets these out of any subtask, and stops the loop
+                loop.run_until_complete(listening)
 
     async def listen(self) -> None:
         loop = asyncio.get_running_loop()

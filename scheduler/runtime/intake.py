@@ -20,6 +20,7 @@ from scheduler.runtime.role import Role
 from scheduler.runtime.wire import Bell
 
 LOCKED_PAUSE = timedelta(milliseconds=50)
+LONGEST_BATCH = timedelta(minutes=1)  # a longer gap in a backlog is sleep or a clock jump, and counts as lateness
 SURVEY_SHARE = 0.2  # of this thread's time, at most
 
 
@@ -57,6 +58,7 @@ class Intake(Role):
         self.survey_wanted = True
         self.poll_at = self.rest_until = self.fired_at = self.reviewed_at = 0.0
         self.backlog_since: datetime | None = None
+        self.last_batch_at = timezone.now()
         self.may_fire = self.owes_alerts = self.may_have_orphans = True
         self.wants_room = self.is_paced = self.listening = False
 
@@ -88,7 +90,8 @@ class Intake(Role):
     def turn(self) -> None:
         self.wait()
         clock, worker = time.monotonic(), self.worker
-        if (self.pool.claims or self.may_have_orphans) and clock >= self.reviewed_at + config().POLL_SECONDS:
+        watchful = self.pool.claims or self.may_have_orphans
+        if clock >= self.reviewed_at + (config().POLL_SECONDS if watchful else config().LEASE_SECONDS):
             self.reviewed_at = clock
             review(self.pool, self.lease.worker)
             self.may_have_orphans = False
@@ -118,7 +121,8 @@ class Intake(Role):
         if self.bell in readable:
             self.bell.clear()
         if connection in readable:
-            connection.pgconn.consume_input()
+            with db.connection().wrap_database_errors:
+                connection.pgconn.consume_input()
             while notice := connection.pgconn.notifies():
                 self.on_notice(notice.extra.decode())
 
@@ -150,7 +154,8 @@ class Intake(Role):
         for names in groups:
             admission = Admission(self.pool, worker, self.queues, set(), limited=True)
             if limit := min(admission.room(task_types[names[0]].lane).size(names), firing.BATCH):
-                jobs, more = claiming.claim(admission, names, self.queues, limit, timezone.now())
+                held = {claim.job.id for claim in self.pool.held()}
+                jobs, more = claiming.claim(admission, names, self.queues, limit, timezone.now(), held)
                 self.pool.submit(jobs, admission.worker)
                 claimed += len(jobs)
                 stalled &= not jobs
@@ -168,6 +173,9 @@ class Intake(Role):
         now = timezone.now()
         if not (self.may_fire and self.next_due and self.next_due <= now) or time.monotonic() < self.paced_until():
             return 0
+        if now > self.last_batch_at + LONGEST_BATCH:
+            self.backlog_since = None
+        self.last_batch_at = now
         backlogged = {task_types[name].lane for name in self.ready_now()}
         admission = Admission(self.pool, worker, self.queues, backlogged, limited=False)
         fired = firing.fire_due(now, reached_at=self.backlog_since, claimant=admission)

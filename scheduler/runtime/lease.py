@@ -3,7 +3,6 @@
 import os
 import secrets
 import socket
-import time
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -14,6 +13,7 @@ from scheduler.engine import declared
 from scheduler.models import Worker
 from scheduler.models.operations import DatabaseNow
 from scheduler.registry import task_types
+from scheduler.runtime.nursery import lease_clock
 from scheduler.runtime.role import Role
 
 RENEWALS_PER_LEASE = 5
@@ -31,10 +31,10 @@ class Lease(Role):
         self.term = timedelta(seconds=config().LEASE_SECONDS)
 
     def is_valid(self) -> bool:
-        return time.monotonic() < self.valid_until
+        return lease_clock() < self.valid_until
 
     def turn(self) -> None:
-        asked_at = time.monotonic()
+        asked_at = lease_clock()
         if renewed := self.is_valid() and self.renew():
             self.valid_until = asked_at + TRUSTED_SHARE * self.term.total_seconds()
         if not renewed:
@@ -42,7 +42,7 @@ class Lease(Role):
             self.valid_until = 0
             self.worker = self.register()
             self.valid_until = asked_at + TRUSTED_SHARE * self.term.total_seconds()
-            self.on_grant()
+        self.on_grant()
         self.stopping.wait(self.term.total_seconds() / RENEWALS_PER_LEASE)
 
     def renew(self) -> bool:

@@ -1,7 +1,8 @@
 """The process that starts, and buries, every child.
 
 It is forked before the scheduler has threads or connections, which would make forking unsafe. It outlives a killed
-scheduler just long enough to kill the children. This module must be importable before Django is set up.
+scheduler just long enough to kill the children, and kills them too when a frozen one lets its lease run out. This
+module must be importable before Django is set up.
 """
 
 import gc
@@ -11,6 +12,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from importlib import import_module
@@ -25,11 +27,19 @@ from django.apps import apps
 HAS_SESSIONS = hasattr(os, "setsid")
 
 
+def lease_clock() -> float:
+    """Steady, like the monotonic clock, but it goes on while the machine sleeps, as the database's does."""
+    if sys.platform == "win32":
+        return time.monotonic()
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
 class Nursery:
     """The scheduler's handle on it."""
 
     def __init__(self, method: str, task_modules: Collection[str]) -> None:
         self.task_modules = task_modules
+        self.deadline = 0.0
         self.open(method)
 
     def open(self, method: str) -> None:
@@ -60,6 +70,12 @@ class Nursery:
         """Kill a child and all that it started; return its exit code."""
         return self.ask("bury", pid)
 
+    def extend(self, deadline: float) -> None:
+        """Let the children live until then, by the lease's clock."""
+        if deadline > self.deadline:
+            self.deadline = deadline
+            self.ask("extend", deadline)
+
     def close(self) -> None:
         self.connection.close()
         self.process.join()
@@ -70,10 +86,15 @@ def serve(connection: Connection, inherited: Connection | None, method: str, tas
         inherited.close()
     stand_apart()
     context: Any = multiprocessing.get_context(method)
-    children = {}
+    children: dict[int, Any] = {}
+    deadline = None
     try:
         while True:
+            if deadline and not connection.poll(max(0, deadline - lease_clock())):
+                kill_families(children)
             match connection.recv():
+                case ("extend", deadline):
+                    connection.send(None)
                 case ("start", is_async, wire):
                     unwanted = connection if method == "fork" else None
                     child = context.Process(target=live, args=(is_async, wire, unwanted, task_modules))

@@ -30,6 +30,7 @@ class Pool:
         self.lanes: dict[str, Lane] = {PLAIN_LANE: PlainLane(nursery, concurrency, self.watch)}
         for name in {task_type.lane for task_type in task_types.values()} - {PLAIN_LANE}:
             self.lanes[name] = LoopLane(nursery, config().ASYNC_CONCURRENCY, self.watch)
+        self.worker = ""  # the name that the lease is held under
         self.claims: set[Claim] = set()
         self.stops: list[tuple[Claim, str, str, bool]] = []
         self.supervised_at = self.turned_at = time.monotonic()
@@ -48,6 +49,8 @@ class Pool:
                 self.claims.update(claims)
                 for claim in claims:
                     self.lane_of(claim).pending.append(claim)
+                if worker != self.worker:  # the lease was lost while they were being claimed
+                    self.stops += [(claim, Ending.INTERRUPTED, "", True) for claim in claims]
             self.bell.ring()
 
     def held(self) -> list[Claim]:
@@ -112,6 +115,7 @@ class Pool:
 
     def kill_claims_not_of(self, worker: str, error: str) -> None:
         with self.lock:
+            self.worker = worker
             for lane in self.lanes.values():
                 for process in lane.processes:
                     if any(claim.worker != worker for claim in process.claims.values()):

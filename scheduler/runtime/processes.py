@@ -11,7 +11,7 @@ from scheduler.choices import Ending
 from scheduler.conf import config
 from scheduler.engine.work import Outcome
 from scheduler.runtime.claim import Claim
-from scheduler.runtime.nursery import Nursery, family
+from scheduler.runtime.nursery import Nursery, family, lease_clock
 from scheduler.runtime.wire import Wire
 
 START_WITHIN = 0.05  # a job not started this soon after it was sent is stuck behind a slow one
@@ -19,6 +19,7 @@ SILENT_LOOP = 2
 DEAD_LOOP = 30
 RECYCLE_GROWTH = 256 * 2**20
 MIB = 2**20
+LEASE_LOST = "Stopped, because its scheduler could not renew its lease."
 
 End = Callable[[Claim, Outcome], None]
 
@@ -56,7 +57,7 @@ class Process:
             self.heard_at = now
             if message[0] == "outcome":
                 self.on_outcome(message[1], Outcome._make(message[2:]), now)
-            elif message[0] == "output":
+            elif message[0] == "output" and message[1] in self.claims:  # what a task left behind may print on
                 self.claims[message[1]].output = message[2]
             elif message[0] == "idle":
                 self.on_idle()
@@ -100,6 +101,8 @@ class Process:
         if self.dead:
             return
         self.dead, self.idle = True, False
+        if not error and lease_clock() > self.nursery.deadline:
+            ending, error = Ending.INTERRUPTED, LEASE_LOST
         code = self.nursery.bury(self.pid)
         while self.read():
             pass

@@ -55,7 +55,9 @@ class Recorder(Role):
         """Returns the ids of the runs to offer again. An outcome that can't be stored costs only its own run."""
         try:
             ended = [(claim.job, claim.outcome) for claim in claims if claim.outcome]
-            return [job.id for job, _ in recording.record(worker, ended, timezone.now())]
+            # The quick way would wait for the same locked row at every turn.
+            record = recording.record_with_consequences if self.locked_out else recording.record
+            return [job.id for job, _ in record(worker, ended, timezone.now())]
         except (OperationalError, InterfaceError):
             raise
         except Exception as error:

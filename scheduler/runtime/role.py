@@ -23,7 +23,7 @@ class Role(threading.Thread):
         super().__init__(name=type(self).__name__.lower(), daemon=True)
         self.stopping = threading.Event()
         self.turned_at = time.monotonic()
-        self.complained_at = float("-inf")
+        self.complained_at = self.cut_off_at = float("-inf")
         self.is_direct = False  # to PostgreSQL, with no pooler between
 
     def turn(self) -> None:
@@ -53,6 +53,8 @@ class Role(threading.Thread):
                 self.turn()
                 self.turned_at, pause = time.monotonic(), FIRST_PAUSE
             except Exception as error:
+                if connection.connection is None or connection.connection is not prepared:
+                    self.cut_off_at = time.monotonic()
                 self.complain(error)
                 with suppress(Error):
                     connections.close_all()

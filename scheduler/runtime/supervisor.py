@@ -25,12 +25,12 @@ from scheduler.runtime.intake import Intake
 from scheduler.runtime.lease import Lease
 from scheduler.runtime.nursery import Nursery, default_start_method
 from scheduler.runtime.pool import Pool
+from scheduler.runtime.processes import LEASE_LOST
 from scheduler.runtime.recorder import Recorder
 
 LAST_WORDS_SECONDS = 2  # between TERM and KILL at the end of a drain
 RECORDING_SECONDS = 10
 SHUTTING_DOWN = "Interrupted, because its scheduler was shut down."
-LEASE_LOST = "Stopped, because its scheduler could not renew its lease."
 
 logger = logging.getLogger("scheduler")
 
@@ -118,6 +118,7 @@ class Supervisor:
             self.recorder.inbox.put(ended)
             if self.intake.is_paced and not self.intake.paced_until():
                 self.intake.bell.ring()
+        self.nursery.extend(self.lease.valid_until)
         worker = self.lease.worker if self.lease.is_valid() else ""
         if worker != self.worker:
             self.pool.kill_claims_not_of(worker, LEASE_LOST)
