@@ -5,6 +5,7 @@ import os
 import time
 
 from scheduler import PermanentError, task
+from tests.sampleapp import unruly  # noqa: F401
 
 
 def note(log, *words):

@@ -57,6 +57,17 @@ class Scheduler(subprocess.Popen):
     def descendants(self):
         return psutil.Process(self.pid).children(recursive=True)
 
+    def freeze(self):
+        self.send_signal(signal.SIGSTOP)
+        wait_until(lambda: psutil.Process(self.pid).status() == psutil.STATUS_STOPPED)
+
+    def destroy(self):
+        with suppress(psutil.Error):
+            for process in [psutil.Process(self.pid), *self.descendants()] if self.poll() is None else []:
+                with suppress(psutil.Error):
+                    process.kill()
+        self.wait()
+
     def stop(self):
         """Drain, and return the exit code."""
         self.send_signal(signal.SIGTERM)
@@ -76,11 +87,5 @@ def start_scheduler(transactional_db, tmp_path):
 
     yield start
     for scheduler in started:
-        with suppress(psutil.Error):
-            for process in (
-                [psutil.Process(scheduler.pid), *scheduler.descendants()] if scheduler.poll() is None else []
-            ):
-                with suppress(psutil.Error):
-                    process.kill()
-        scheduler.wait()
+        scheduler.destroy()
         print(scheduler.output[-5000:])
