@@ -8,11 +8,19 @@ from functools import cached_property
 from typing import Any
 
 from asgiref.sync import sync_to_async
+from django.db.models import OuterRef, Subquery
 
 from scheduler.choices import RunStatus
 from scheduler.engine import spawning
 from scheduler.engine.work import Job
 from scheduler.models import Run
+
+
+def previous_results(run_ids: list[int]) -> list[Any]:
+    earlier = Run.objects.filter(schedule_id=OuterRef("schedule_id"), scheduled_at__lt=OuterRef("scheduled_at"))
+    latest = earlier.filter(status=RunStatus.SUCCEEDED).order_by("-scheduled_at").values("result")[:1]
+    found = dict(Run.objects.filter(pk__in=run_ids).values_list("pk", Subquery(latest)))
+    return [found.get(pk) for pk in run_ids]
 
 
 class Context:
@@ -46,11 +54,7 @@ class Context:
     @cached_property
     def previous_result(self) -> Any:
         """The result of the schedule's latest earlier success, or None."""
-        if not self.schedule_id:
-            return None
-        earlier = Run.objects.filter(schedule_id=self.schedule_id, scheduled_at__lt=self.scheduled_at)
-        successes = earlier.filter(status=RunStatus.SUCCEEDED).order_by("-scheduled_at")
-        return successes.values_list("result", flat=True).first()
+        return previous_results([self.run_id])[0] if self.schedule_id else None
 
     def spawn(self, task_type: str, task_input: dict[str, Any] | None = None) -> Run:
         """Start a run that this one owns and waits for. A retry that asks for the same work reuses a success."""

@@ -11,12 +11,12 @@ from typing import Any
 
 import pydantic
 import pydantic_core
-from asgiref.sync import sync_to_async
 from django.utils.functional import Promise
 
 from scheduler import redaction
+from scheduler.batching import batched
 from scheduler.choices import Ending
-from scheduler.context import Context
+from scheduler.context import Context, previous_results
 from scheduler.engine.journal import logger
 from scheduler.engine.work import Job, Outcome
 from scheduler.exceptions import PermanentError, RetryAfter
@@ -30,6 +30,7 @@ LONGEST_RETRY_AFTER = 30 * 24 * 3600
 ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 current: ContextVar["Execution | None"] = ContextVar("execution", default=None)
+load_previous_result = batched(previous_results)
 
 
 class Stopped(BaseException):
@@ -64,8 +65,9 @@ class Execution:
         token = current.set(self)
         try:
             try:
-                if self.context and not self.task_type.internal:
-                    await sync_to_async(getattr)(self.context, "previous_result")  # it can't be queried in the loop
+                if self.context and self.job.schedule_id and not self.task_type.internal:
+                    # It can't be queried from the loop once the task is running.
+                    self.context.previous_result = await load_previous_result(self.job.id)
                 result = await self.call()
             finally:
                 current.reset(token)
