@@ -1,9 +1,10 @@
 """The scheduler's admin pages, and the parts that other apps build theirs from."""
 
 from scheduler.admin import conversations, credentials, events, operations, overview, runs, schedules  # noqa: F401
-from scheduler.admin.base import ServiceAdmin, actor_of
+from scheduler.admin.base import ServiceAdmin
 from scheduler.admin.buttons import Button
 from scheduler.admin.forms import ServiceForm
+from scheduler.admin.reading import actor_of
 from scheduler.templatetags.belfry import badge, code, link, moment
 
 __all__ = ["Button", "ServiceAdmin", "ServiceForm", "actor_of", "badge", "code", "link", "moment"]

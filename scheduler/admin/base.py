@@ -1,43 +1,25 @@
-"""The admin of a model that is read through `visible_to` and written through a service."""
+"""The admin of a model that is written through a service."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin import helpers
-from django.contrib.admin.utils import unquote
-from django.contrib.auth import get_user_model
-from django.core.exceptions import BadRequest
 from django.core.handlers.asgi import ASGIRequest
-from django.db.models import Prefetch, Q, prefetch_related_objects
 from django.http import Http404, HttpRequest, HttpResponseNotAllowed, HttpResponseRedirect
-from django.template.response import TemplateResponse
-from django.urls import path, reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import capfirst
 
 from scheduler import access, db
-from scheduler.actors import Actor
 from scheduler.admin.buttons import Button
 from scheduler.admin.forms import OBJECTIONS, ServiceForm, objection, show_on
-from scheduler.admin.lists import UncountedList, count_up_to
-from scheduler.models import Schedule
-from scheduler.models.encrypted import SealedField
-from scheduler.templatetags.belfry import NOTHING
+from scheduler.admin.lists import count_up_to
+from scheduler.admin.reading import ReadingAdmin, actor_of
 
 MAX_BULK = 1000
-MAX_MATCHED = 500
 
 
-def actor_of(request: HttpRequest) -> Actor:
-    return Actor(request.user, source="admin")
-
-
-def schedule_names(request: HttpRequest) -> Any:
-    return Prefetch("schedule", Schedule.objects.visible_to(actor_of(request)).only("name"))
-
-
-class ServiceAdmin(admin.ModelAdmin):
+class ServiceAdmin(ReadingAdmin):
     """Any active staff user manages their own work here. A function that is left out is a page that isn't offered."""
 
     create: Callable[..., Any] | None = None  # create(actor=, **fields) returns the new object
@@ -46,36 +28,13 @@ class ServiceAdmin(admin.ModelAdmin):
     buttons: Sequence[Button] = ()
 
     form = ServiceForm
-    change_form_template = "scheduler/admin/change_form.html"
-    change_list_template = "scheduler/admin/change_list.html"
-    list_per_page = 50
-    list_select_related: Any = ()  # never the owner, who may live in another database
-    show_facets = admin.ShowFacets.NEVER
-    ordering: Any = ("-pk",)
-    actor = staticmethod(actor_of)
-
-    class Media:
-        css = {"all": ["scheduler/admin.css"]}
-        js = ["scheduler/events.js", "scheduler/live.js"]
 
     def __init__(self, model: Any, admin_site: admin.AdminSite) -> None:
         super().__init__(model, admin_site)
         self.actions = [*(button.as_action() for button in self.buttons if button.bulk), *(self.actions or ())]
-        self.has_owner = hasattr(model, "owner")
-
-    # Who sees and does what.
-
-    def get_queryset(self, request: HttpRequest) -> Any:
-        return self.model.objects.visible_to(actor_of(request)).order_by(*self.get_ordering(request))
 
     def can_manage(self, request: HttpRequest, obj: Any) -> bool:
         return access.can_manage(actor_of(request), obj)
-
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return self.admin_site.has_permission(request)
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.has_module_permission(request)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return self.offers(self.create, request, None)
@@ -88,67 +47,6 @@ class ServiceAdmin(admin.ModelAdmin):
 
     def offers(self, function: Any, request: HttpRequest, obj: Any) -> bool:
         return bool(function) and self.has_view_permission(request) and (obj is None or self.can_manage(request, obj))
-
-    def visible_object(self, request: HttpRequest, object_id: str) -> Any:
-        obj = self.get_object(request, unquote(object_id))
-        if obj is None or not self.has_view_permission(request, obj):
-            raise Http404
-        return obj
-
-    # Lists.
-
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> Any:
-        return UncountedList
-
-    def get_changelist_instance(self, request: HttpRequest) -> Any:
-        if "%00" in request.GET.urlencode():
-            raise BadRequest("NUL characters are not allowed.")
-        changelist = super().get_changelist_instance(request)
-        changelist.title = capfirst(self.opts.verbose_name_plural)
-        return changelist
-
-    def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:
-        """Fetch, for a whole page at once, what its columns need."""
-        if self.has_owner:
-            prefetch_related_objects(objects, "owner")
-
-    @admin.display(description="Owner")
-    def owner_name(self, obj: Any) -> str:
-        owner = getattr(obj, "owner", None)
-        return owner.get_username() if owner else NOTHING
-
-    def lookup_allowed(self, lookup: str, value: Any, request: Any = None) -> bool:
-        sealed = {field.name for field in self.opts.fields if isinstance(field, SealedField)}
-        return not sealed & set(lookup.split("__")) and super().lookup_allowed(lookup, value, request)
-
-    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
-        if "\0" in search_term:
-            return queryset.none(), False
-        found, duplicates = super().get_search_results(request, queryset, search_term)
-        if search_term.strip() and (also := self.also_matching(search_term.strip())):
-            found |= queryset.filter(also)
-        return found, duplicates
-
-    def also_matching(self, term: str) -> Q:
-        """What a search finds apart from `search_fields`: the work of owners who have this in their name."""
-        if not self.has_owner:
-            return Q()
-        users = get_user_model()
-        named = users._base_manager.filter(**{f"{users.USERNAME_FIELD}__icontains": term})
-        ids = list(named.order_by(users.USERNAME_FIELD).values_list("pk", flat=True)[:MAX_MATCHED])
-        return Q(owner_id__in=ids) if ids else Q()
-
-    def response_action(self, request: HttpRequest, queryset: Any, **options: Any) -> Any:
-        form = self.action_form(request.POST)
-        form.is_valid()
-        if form.cleaned_data.get("select_across") and count_up_to(queryset, MAX_BULK) > MAX_BULK:
-            messages.error(request, f"An action takes at most {MAX_BULK:,} at once. Narrow the list first.")
-            return None
-        try:
-            return super().response_action(request, queryset, **options)
-        except OBJECTIONS as error:
-            messages.error(request, objection(error))
-            return None
 
     # Adding, changing and deleting.
 
@@ -205,15 +103,7 @@ class ServiceAdmin(admin.ModelAdmin):
         for obj in queryset:
             self.delete_model(request, obj)
 
-    # Buttons.
-
-    def url(self, page: str, *args: Any) -> str:
-        name = f"admin:{self.opts.app_label}_{self.opts.model_name}_{page}"
-        return reverse(name, args=args, current_app=self.admin_site.name)
-
-    def route(self, pattern: str, view: Callable[..., Any], page: str) -> Any:
-        name = f"{self.opts.app_label}_{self.opts.model_name}_{page}"
-        return path(pattern, self.admin_site.admin_view(view), name=name)
+    # Buttons and bulk actions.
 
     def get_urls(self) -> list[Any]:
         return [self.route("<path:object_id>/do/<slug:name>/", self.button_view, "button"), *super().get_urls()]
@@ -267,12 +157,14 @@ class ServiceAdmin(admin.ModelAdmin):
         still_there = obj.pk and self.get_queryset(request).filter(pk=obj.pk).exists()
         return HttpResponseRedirect(self.url("change", obj.pk) if still_there else self.url("changelist"))
 
-    def page(self, request: HttpRequest, template: str, obj: Any = None, /, **context: Any) -> TemplateResponse:
-        """A page of this model's, from a template that extends the change form for its breadcrumbs."""
-        around = {"opts": self.opts, "original": obj, "has_view_permission": True, "media": self.media}
-        around["has_socket"] = isinstance(request, ASGIRequest)
-        return self.fragment(request, template, self.admin_site.each_context(request) | around | context)
-
-    def fragment(self, request: HttpRequest, template: str, context: dict[str, Any]) -> TemplateResponse:
-        request.current_app = self.admin_site.name
-        return TemplateResponse(request, f"scheduler/admin/{template}", context)
+    def response_action(self, request: HttpRequest, queryset: Any, **options: Any) -> Any:
+        form = self.action_form(request.POST)
+        form.is_valid()
+        if form.cleaned_data.get("select_across") and count_up_to(queryset, MAX_BULK) > MAX_BULK:
+            messages.error(request, f"An action takes at most {MAX_BULK:,} at once. Narrow the list first.")
+            return None
+        try:
+            return super().response_action(request, queryset, **options)
+        except OBJECTIONS as error:
+            messages.error(request, objection(error))
+            return None

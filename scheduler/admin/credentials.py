@@ -8,8 +8,9 @@ from django.utils.decorators import method_decorator
 from django.views.decorators.debug import sensitive_post_parameters, sensitive_variables
 
 from scheduler import service
-from scheduler.admin.base import ServiceAdmin, actor_of
+from scheduler.admin.base import ServiceAdmin
 from scheduler.admin.forms import ServiceForm
+from scheduler.admin.reading import actor_of
 from scheduler.models import Credential
 from scheduler.templatetags.belfry import moment
 

@@ -4,7 +4,8 @@ from django.contrib import admin
 from django.db.models import prefetch_related_objects
 from django.http import HttpRequest
 
-from scheduler.admin.base import ServiceAdmin, schedule_names
+from scheduler.admin.base import ServiceAdmin
+from scheduler.admin.reading import schedule_names
 from scheduler.models import Event, Run
 from scheduler.templatetags.belfry import NOTHING, clock, code, event_author, event_badge, event_details, link
 

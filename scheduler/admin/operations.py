@@ -9,10 +9,11 @@ from django.http import HttpRequest
 
 from scheduler import service
 from scheduler.actors import Actor
-from scheduler.admin.base import ServiceAdmin, actor_of
+from scheduler.admin.base import ServiceAdmin
 from scheduler.admin.buttons import Button
 from scheduler.admin.fields import Suggesting
 from scheduler.admin.forms import ServiceForm
+from scheduler.admin.reading import actor_of
 from scheduler.choices import RunStatus
 from scheduler.conf import config
 from scheduler.models import Hold, Run, Worker

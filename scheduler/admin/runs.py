@@ -1,4 +1,4 @@
-from collections import Counter, defaultdict
+from collections import Counter
 from datetime import timedelta
 from typing import Any
 
@@ -11,12 +11,13 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from scheduler import service
-from scheduler.admin.base import MAX_MATCHED, ServiceAdmin, actor_of, schedule_names
+from scheduler.admin.base import ServiceAdmin
 from scheduler.admin.buttons import Button
 from scheduler.admin.explanations import explain
 from scheduler.admin.forms import OBJECTIONS, objection
 from scheduler.admin.lists import count_up_to
-from scheduler.choices import RunStatus
+from scheduler.admin.reading import MAX_MATCHED, actor_of, schedule_names
+from scheduler.choices import RunStatus, ScheduleStatus
 from scheduler.models import Run, Schedule
 from scheduler.models.run import SETBACKS
 from scheduler.registry import task_types
@@ -145,6 +146,8 @@ class RunAdmin(ServiceAdmin):
             runs = service.retryable(self.get_changelist_instance(request).queryset).order_by("pk")
         except IncorrectLookupParameters:
             return HttpResponseRedirect(back)
+        stopped = Schedule.objects.filter(status__in=[ScheduleStatus.DELETED, ScheduleStatus.PENDING_CONFIRMATION])
+        runs = runs.exclude(schedule__in=stopped)
         if not actor.is_administrator:
             runs = runs.filter(owner_id=request.user.pk)
         if request.method != "POST":
@@ -161,20 +164,15 @@ class RunAdmin(ServiceAdmin):
         return HttpResponseRedirect(back if form.is_valid() else request.get_full_path())
 
     def retry(self, request: HttpRequest, runs: Any) -> None:
-        """Owner by owner, so that one who has lost their rights doesn't hold up the rest."""
-        by_owner, objections, retried = defaultdict(list), set(), 0
-        for run in (chosen := runs.only("owner_id")[:MAX_RETRIED]):
-            by_owner[run.owner_id].append(run)
-        for theirs in by_owner.values():
-            try:
-                retried += len(service.retry_runs(theirs, actor_of(request)))
-            except OBJECTIONS as error:
-                objections.add(objection(error))
-        if retried == len(chosen):
-            messages.success(request, f"Runs queued again: {retried:,}.")
-        else:
-            why = " ".join(sorted(objections)) or "The others' schedules are deleted, or await confirmation."
-            messages.warning(request, f"Runs queued again: {retried:,} of {len(chosen):,}. {why}")
+        chosen = list(runs.only("pk")[:MAX_RETRIED])
+        try:
+            retried = len(service.retry_runs(chosen, actor_of(request)))
+        except OBJECTIONS as error:
+            return messages.error(request, objection(error))
+        if retried < len(chosen):
+            rest = "The others may no longer run: open one and press Retry to learn why."
+            return messages.warning(request, f"Runs queued again: {retried:,} of {len(chosen):,}. {rest}")
+        return messages.success(request, f"Runs queued again: {retried:,}.")
 
     @admin.display(description="Run")
     def title(self, run: Run) -> str:

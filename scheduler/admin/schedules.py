@@ -7,23 +7,22 @@ from django.contrib.admin.utils import flatten_fieldsets
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from django.template.loader import render_to_string
-from django.urls import reverse
-from django.utils.html import format_html, format_html_join
+from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from scheduler import recurrence, service
-from scheduler.admin.base import ServiceAdmin, actor_of
 from scheduler.admin.buttons import Button
 from scheduler.admin.fields import WallTimeField
 from scheduler.admin.forms import OBJECTIONS, objection
+from scheduler.admin.reading import actor_of
 from scheduler.admin.schedule_form import BOUNDS, TIMING, ScheduleForm
+from scheduler.admin.schedule_list import ScheduleList
 from scheduler.choices import ScheduleStatus, ScheduleType
 from scheduler.models import Event, Run, Schedule
 from scheduler.models.schedule import DECLARED
-from scheduler.templatetags.belfry import NOTHING, badge, clock, code, moment, timing_in_words, tone_of
+from scheduler.templatetags.belfry import NOTHING, code, timing_in_words
 from scheduler.timing import BY_EXPRESSION
 
-STRIP_LENGTH = 10
 RECENT_RUNS = 6
 EVENTS_PER_PAGE = 100
 STOPPED = (ScheduleStatus.PAUSED, ScheduleStatus.DISABLED, ScheduleStatus.FAILED)
@@ -40,32 +39,12 @@ class BackfillForm(forms.Form):
     end = WallTimeField(label="To")
 
 
-class StatusFilter(admin.SimpleListFilter):
-    title = parameter_name = "status"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return ScheduleStatus.choices
-
-    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
-        return queryset.filter(status=self.value()) if self.value() else queryset.existing()
-
-
 def runnable(schedule: Schedule) -> bool:
     return not schedule.confirmation_reason
 
 
-def latest_runs(schedules: list[Schedule]) -> list[Run]:
-    """One short walk along the index for each schedule: a window function would read their whole histories."""
-    columns = "id, schedule_id, status, scheduled_at"
-    newest = (
-        f"SELECT {columns} FROM scheduler_run WHERE schedule_id = %s ORDER BY scheduled_at DESC LIMIT {STRIP_LENGTH}"
-    )
-    sql = " UNION ALL ".join(f"SELECT {columns} FROM ({newest}) AS latest" for _ in schedules)
-    return list(Run.objects.raw(sql, [schedule.pk for schedule in schedules])) if schedules else []
-
-
 @admin.register(Schedule)
-class ScheduleAdmin(ServiceAdmin):
+class ScheduleAdmin(ScheduleList):
     create = staticmethod(service.create_schedule)
     update = staticmethod(service.update_schedule)
     delete = staticmethod(service.delete_schedule)
@@ -85,10 +64,6 @@ class ScheduleAdmin(ServiceAdmin):
 
     form = ScheduleForm
     change_form_template = "scheduler/admin/schedule.html"
-    list_display = ("title", "state", "when", "next_run", "recent", "owner_name")
-    list_filter = (StatusFilter, "type", "visibility")
-    search_fields = ("name", "key", "tags", "task_type__exact")
-    search_help_text = "By name, key, tag, task or owner."
 
     def can_manage(self, request: HttpRequest, schedule: Schedule) -> bool:
         ours = not schedule.managed_by and schedule.status != ScheduleStatus.DELETED
@@ -175,38 +150,6 @@ class ScheduleAdmin(ServiceAdmin):
         found = list(events[: EVENTS_PER_PAGE + 1])
         context = {"events": found[:EVENTS_PER_PAGE], "more": found[EVENTS_PER_PAGE:], "changes_only": changes_only}
         return self.page(request, "history.html", schedule, title=f"History of {schedule}", **context)
-
-    def prepare_page(self, request: HttpRequest, schedules: list[Any]) -> None:
-        super().prepare_page(request, schedules)
-        runs = sorted(latest_runs(schedules), key=lambda run: run.scheduled_at)
-        for schedule in schedules:
-            schedule.latest_runs = [run for run in runs if run.schedule_id == schedule.pk]
-
-    @admin.display(description="Name", ordering="name")
-    def title(self, schedule: Schedule) -> str:
-        details = " · ".join([schedule.task_type, *schedule.tags])
-        return format_html('{} <small class="belfry-aside">{}</small>', schedule.name, details)
-
-    @admin.display(description="Status")
-    def state(self, schedule: Schedule) -> str:
-        return badge(schedule.status, "Unconfirmed" if schedule.status == ScheduleStatus.PENDING_CONFIRMATION else "")
-
-    def when(self, schedule: Schedule) -> str:
-        zone = schedule.timezone if schedule.expression or schedule.run_at else ""
-        return format_html('{} <small class="belfry-aside">{}</small>', timing_in_words(schedule), zone)
-
-    @admin.display(ordering="next_run_at")
-    def next_run(self, schedule: Schedule) -> str:
-        return moment(schedule.next_run_at)
-
-    @admin.display(description="Recent")
-    def recent(self, schedule: Any) -> str:
-        page = reverse("admin:scheduler_run_changelist", current_app=self.admin_site.name)
-        marks = (
-            (page, run.pk, tone_of(run.status), run.status, clock(run.scheduled_at)) for run in schedule.latest_runs
-        )
-        strip = format_html_join("", '<a href="{}{}/change/" class="{}" title="{}, {}"></a>', marks)
-        return format_html('<span class="belfry-strip">{}</span>', strip) if strip else NOTHING
 
     def task(self, schedule: Schedule) -> str:
         return f"{schedule.task_type} (only its owner may change what it runs)"

@@ -47,6 +47,7 @@
       nudged = new Promise((resolve) => (nudge = resolve));
       rested = pause(LEAST_PAUSE_MS);
       if (document.hidden) continue;
+      const asked = performance.now();
       try {
         const response = await fetch(region.dataset.live, { redirect: "manual", signal: AbortSignal.timeout(20000) });
         if (response.type === "opaqueredirect") return report("bad", "Signed out");
@@ -59,6 +60,7 @@
       } catch {
         report("warn", "Reconnecting");
       }
+      await pause(Math.min(10000, 2 * (performance.now() - asked))); // a slow server is asked less often
     }
   }
 

@@ -78,7 +78,8 @@ def test_search_finds_ids_schedules_and_errors(client, user, schedule, make_sche
         assert listed(client.get(LIST, {"q": term})) == found
 
 
-def test_retry_all_counts_first_and_retries_only_what_it_counted(client, schedule, make_runs):
+def test_retry_all_counts_first_and_retries_only_what_it_counted(client, user, schedule, make_schedule, make_runs):
+    make_runs(service.delete_schedule(make_schedule(owner=user)), 1, "failed", error="Disk full")
     counted = make_runs(schedule, 3, "failed", error="Disk full")
     make_runs(schedule, 1, "failed", error="Something else")
     make_runs(schedule, 1, "succeeded")
@@ -96,5 +97,5 @@ def test_retry_all_goes_on_past_an_owner_who_has_lost_their_rights(
     make_runs(make_schedule(owner=other_user, required_permissions=["auth.add_group"]), 1, "failed")
     allowed = make_runs(schedule, 1, "failed")
     page = admin_client.post(f"{LIST}retry/", {"counted_at": timezone.now().isoformat()}, follow=True)
-    assert "1 of 2. Its owner lacks the permission" in str(*page.context["messages"])
+    assert "1 of 2. The others may no longer run" in page.text
     assert list(Run.objects.unfinished()) == allowed

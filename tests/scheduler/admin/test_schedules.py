@@ -106,6 +106,7 @@ def test_a_long_list_is_paged_without_being_counted(client, schedule, make_runs,
 def test_a_nonsensical_address_is_no_server_error(client, model):
     huge = "9" * 30
     queries = ["q=%00", "status=%00", "p=0", "p=7", f"p={huge}", f"id={huge}", "o=99", "q=²", "nope=1", "schedule=x"]
+    queries += ["q=" + "a+" * 2000, "q=" + "a" * 60_000]
     for rest in (*(f"?{query}" for query in queries), f"{huge}/change/", "x/live/", "1/do/nope/", "retry/?nope=1"):
         assert client.get(f"{ADMIN}{model}/{rest}").status_code in (200, 302, 400, 404)
 

@@ -1,0 +1,74 @@
+"""The list of schedules."""
+
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html, format_html_join
+
+from scheduler.admin.base import ServiceAdmin
+from scheduler.choices import ScheduleStatus
+from scheduler.models import Run, Schedule
+from scheduler.templatetags.belfry import NOTHING, badge, clock, moment, timing_in_words, tone_of
+
+STRIP_LENGTH = 10
+
+
+class StatusFilter(admin.SimpleListFilter):
+    title = parameter_name = "status"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return ScheduleStatus.choices
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        return queryset.filter(status=self.value()) if self.value() else queryset.existing()
+
+
+def latest_runs(schedules: list[Schedule]) -> list[Run]:
+    """One short walk along the index for each schedule: a window function would read their whole histories."""
+    columns = "id, schedule_id, status, scheduled_at"
+    newest = (
+        f"SELECT {columns} FROM scheduler_run WHERE schedule_id = %s ORDER BY scheduled_at DESC LIMIT {STRIP_LENGTH}"
+    )
+    sql = " UNION ALL ".join(f"SELECT {columns} FROM ({newest}) AS latest" for _ in schedules)
+    return list(Run.objects.raw(sql, [schedule.pk for schedule in schedules])) if schedules else []
+
+
+class ScheduleList(ServiceAdmin):
+    list_display = ("title", "state", "when", "next_run", "recent", "owner_name")
+    list_filter = (StatusFilter, "type", "visibility")
+    search_fields = ("name", "key", "tags", "task_type__exact")
+    search_help_text = "By name, key, tag, task or owner."
+
+    def prepare_page(self, request: HttpRequest, schedules: list[Any]) -> None:
+        super().prepare_page(request, schedules)
+        runs = sorted(latest_runs(schedules), key=lambda run: run.scheduled_at)
+        for schedule in schedules:
+            schedule.latest_runs = [run for run in runs if run.schedule_id == schedule.pk]
+
+    @admin.display(description="Name", ordering="name")
+    def title(self, schedule: Schedule) -> str:
+        details = " · ".join([schedule.task_type, *schedule.tags])
+        return format_html('{} <small class="belfry-aside">{}</small>', schedule.name, details)
+
+    @admin.display(description="Status")
+    def state(self, schedule: Schedule) -> str:
+        return badge(schedule.status, "Unconfirmed" if schedule.status == ScheduleStatus.PENDING_CONFIRMATION else "")
+
+    def when(self, schedule: Schedule) -> str:
+        zone = schedule.timezone if schedule.expression or schedule.run_at else ""
+        return format_html('{} <small class="belfry-aside">{}</small>', timing_in_words(schedule), zone)
+
+    @admin.display(ordering="next_run_at")
+    def next_run(self, schedule: Schedule) -> str:
+        return moment(schedule.next_run_at)
+
+    @admin.display(description="Recent")
+    def recent(self, schedule: Any) -> str:
+        page = reverse("admin:scheduler_run_changelist", current_app=self.admin_site.name)
+        marks = (
+            (page, run.pk, tone_of(run.status), run.status, clock(run.scheduled_at)) for run in schedule.latest_runs
+        )
+        strip = format_html_join("", '<a href="{}{}/change/" class="{}" title="{}, {}"></a>', marks)
+        return format_html('<span class="belfry-strip">{}</span>', strip) if strip else NOTHING
