@@ -53,11 +53,17 @@ async def poll(context: Context) -> dict[str, Any] | None:
     }
     if not batch.items and all(getattr(watcher, name) == value for name, value in state.items()):
         return None
-    count = await sync_to_async(commit)(context, watcher, batch, state)
+    count = await commit_with_others((context, watcher, batch, state))
     return {"events": count} if count else None
 
 
-@db.atomic()
+@batched
+def commit_with_others(polls: list[tuple[Context, Watcher, Batch, dict[str, Any]]]) -> list[int]:
+    """Polls that end together share a transaction, which spares SQLite's one write lock."""
+    with db.atomic():
+        return [commit(*each) for each in polls]
+
+
 def commit(context: Context, polled: Watcher, batch: Batch, state: dict[str, Any]) -> int:
     """Store nothing if the run was taken over, or the watcher deleted or pointed elsewhere, during the fetch."""
     same_source = Watcher.objects.filter(pk=polled.pk, generation=polled.generation)
