@@ -29,7 +29,7 @@ def connection() -> Any:
 def execute(db: Any, sql: str, params: Sequence[Any] = (), *, prepare: bool = True) -> Any:
     """Run SQL and return its cursor.
 
-    On a scheduler's own connection it is planned once, unless `prepare` is off because the best plan depends on the data.
+    On a scheduler's own connection it is planned once, unless `prepare` is off because its best plan varies.
     """
     if cursor_type := getattr(db, "preparing_cursor", None):
         with db.wrap_database_errors:

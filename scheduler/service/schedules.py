@@ -55,7 +55,7 @@ def upsert_schedule(*, key: str, actor: AnyActor = None, **fields: Any) -> Sched
 
 @transactional
 def upsert_schedules(items: Iterable[dict[str, Any]], actor: AnyActor = None) -> list[Schedule]:
-    """Create each key's schedule, or change the fields given. A pause is kept, and so is an unchanged timing's next run."""
+    """Create each key's schedule, or change the fields given. A pause is kept, as is an unchanged timing's next run."""
     actor, now = Actor.of(actor), timezone.now()
     cleaned = each(list(items), with_key)
     digests = [drafting.key_digest(fields["key"], actor) for fields in cleaned]
