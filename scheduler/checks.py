@@ -7,7 +7,7 @@ from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import router
 from django.utils import timezone
 
-from scheduler import db
+from scheduler import db, llm
 from scheduler.actors import Actor
 from scheduler.conf import CHECK_TAG
 from scheduler.engine.declared import fields_of
@@ -26,6 +26,15 @@ def check_one_database(**kwargs: Any) -> list[checks.Error]:
     strays = sorted(model._meta.label for model in ours if router.db_for_write(model) != db.alias())
     message = f"Belfry's apps must share one database, but a router sends {', '.join(strays)} away from {db.alias()!r}."
     return [checks.Error(message, id="scheduler.E003")] if strays else []
+
+
+@checks.register(CHECK_TAG)
+def check_model(**kwargs: Any) -> list[checks.Error]:
+    try:
+        problem = llm.missing_setup() if llm.is_configured() else ""
+    except ImproperlyConfigured:
+        return []  # the settings' own check names the mistake
+    return [checks.Error(f'SCHEDULER["MODEL"]: {problem}', id="scheduler.E020")] if problem else []
 
 
 @checks.register(CHECK_TAG)

@@ -26,7 +26,7 @@ class ConversationAdmin(ServiceAdmin):
         return moment(conversation.updated_at)
 
     def started_by(self, conversation: Conversation) -> str:
-        return link(Run.objects.filter(pk=conversation.run_id).first())
+        return link(Run.objects.filter(conversations=conversation).first())
 
     def transcript(self, conversation: Conversation) -> str:
         newest = list(conversation.messages.select_related("owning_run").order_by("-pk")[: SHOWN + 1])

@@ -24,7 +24,7 @@ MAX_NOTIFICATIONS = 10
 def cron(turn: "Turn", /, **request: Any) -> Answer:
     jobs = Schedule.objects.visible_to(turn.actor).filter(owner_id=turn.owner_id)
     if not turn.is_chat:
-        jobs = jobs.filter(pk=turn.run.schedule_id)
+        jobs = jobs.filter(pk=turn.schedule.pk) if turn.schedule else jobs.none()
     chat_id = turn.conversation.parent_id or turn.conversation.pk
     call = Call(turn.actor, turn.zone, jobs, confined=not turn.is_chat, conversation_id=chat_id)
     return Answer(respond(request, call), untrusted=call.showed_untrusted_text)

@@ -35,7 +35,7 @@ def require_current(context: Context) -> None:
         raise Superseded("This run has been stopped.")
 
 
-def live_run(owning_run_id: int) -> Run:
+def live_run(owning_run_id: Any) -> Run:
     """The run that the work is for, if its stored state lets more work start."""
     run = Run.objects.unfinished(RunStatus.RUNNING, RunStatus.WAITING).filter(pk=owning_run_id, stop="").first()
     if run is None:
@@ -93,7 +93,7 @@ def begin(context: Context, owning_run_id: int) -> bool:
     return not done
 
 
-def report(context: Context, conversation_id: int, text: str, **fields: Any) -> None:
+def report(context: Context, conversation_id: Any, text: str, **fields: Any) -> None:
     with db.atomic():
         require_current(context)
         conversation = Conversation.objects.get(pk=conversation_id)

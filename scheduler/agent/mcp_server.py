@@ -35,5 +35,5 @@ async def serve(user_id: Any) -> None:
         return types.CallToolResult(content=content, structured_content=said, is_error=said["status"] == "error")
 
     server = Server("belfry", on_list_tools=list_tools, on_call_tool=call_tool)
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())

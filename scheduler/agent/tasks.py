@@ -69,8 +69,8 @@ def command(context: Context, command: str, args: list[str], conversation_id: in
 
 
 def open_firing(context: Context, text: str) -> int:
-    schedule = Schedule.objects.filter(pk=context.schedule_id).first()
-    reused = Conversation.objects.filter(pk=schedule and schedule.conversation_id, owner_id=context.owner_id).first()
+    schedule = Schedule.objects.filter(runs=context.run_id).first()
+    reused = schedule and Conversation.objects.filter(schedules=schedule, owner_id=context.owner_id).first()
     return open_task(context, text, context.run_id, reused or Conversation(title=schedule.name if schedule else ""))
 
 

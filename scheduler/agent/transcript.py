@@ -1,5 +1,6 @@
 """Writing and reading a conversation's messages. For apps and turns: nothing here checks who is asking."""
 
+from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
@@ -8,6 +9,7 @@ from scheduler import db, events
 from scheduler.engine.execution import storable
 from scheduler.models import Conversation, Message
 from scheduler.models.conversation import Role
+from scheduler.timing import TICK
 
 LONGEST_MESSAGE = 32_000
 HISTORY_MESSAGES = 100
@@ -17,9 +19,8 @@ ESCALATIONS_KEPT = 1000
 
 def append(conversation: Conversation, role: str, text: str, *, pending: bool = False, **fields: Any) -> Message:
     """Add a message. A pending one stays out of the history until its own turn starts."""
-    now = timezone.now()
     with db.atomic():
-        conversation.updated_at = now
+        now = advance(conversation)
         conversation.read_untrusted_text |= bool(fields.get("untrusted"))
         conversation.save(update_fields=["updated_at", *(["read_untrusted_text"] if fields.get("untrusted") else [])])
         message = conversation.messages.create(
@@ -32,6 +33,12 @@ def append(conversation: Conversation, role: str, text: str, *, pending: bool = 
             ids = {"conversation_id": conversation.pk, "message_id": message.pk}
             events.record(conversation, "conversation.message", **ids, role=role)
     return message
+
+
+def advance(conversation: Conversation) -> datetime:
+    """The time of its next change. That orders the history, so it never goes back, even on a host whose clock lags."""
+    conversation.updated_at = max(timezone.now(), conversation.updated_at + TICK)
+    return conversation.updated_at
 
 
 def clipped(text: str) -> str:
@@ -53,7 +60,7 @@ def history(conversation: Conversation) -> list[Message]:
     return messages[::-1]
 
 
-def escalate(owner_id: Any, text: str, *, conversation_id: int | None = None, title: str = "") -> Message:
+def escalate(owner_id: Any, text: str, *, conversation_id: Any = None, title: str = "") -> Message:
     """Put outside text before the owner, in that chat or, if it is gone, a new one. It starts no turn."""
     with db.atomic():
         chat = Conversation.objects.chats().filter(owner_id=owner_id, pk=conversation_id).select_for_update().first()

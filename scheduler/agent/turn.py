@@ -60,20 +60,20 @@ class Turn:
             raise PermanentError("Its owner has been deactivated or deleted.")
         with db.atomic():
             delegation.require_current(context)
-            self.message = Message.objects.filter(pk=message_id).first()
-            if self.message is None:
+            if not (message := Message.objects.filter(pk=message_id).first()):
                 raise PermanentError("Its conversation has been deleted.")
+            self.message: Message = message
             self.run: Run = delegation.live_run(self.message.owning_run_id)
             self.conversation = Conversation.objects.select_for_update().get(pk=self.message.conversation_id)
             if self.must_wait():
                 raise RetryAfter(BUSY_SECONDS, "Waiting for its turn in the conversation.", uses_attempt=False)
-            self.hold(context.run_id)
             self.history = transcript.history(self.conversation)
             self.prompt = instructions.prompt(self.message)
-            self.message.entered_at = self.message.entered_at or timezone.now()
+            self.message.entered_at = self.message.entered_at or transcript.advance(self.conversation)
             self.message.save(update_fields=["entered_at"])
+            self.hold(context.run_id)
         self.is_chat = self.run.task_type == delegation.REPLY
-        self.schedule = self.run.schedule if self.run.schedule_id else None
+        self.schedule = self.run.schedule
         with timezone.override(self.run.task_input.get("timezone") or timezone.get_current_timezone()):
             self.zone = recurrence.zone(self.schedule.timezone) if self.schedule else zone_of(self.owner)
         self.instructions = instructions.for_turn(self)
@@ -88,14 +88,15 @@ class Turn:
     def must_wait(self) -> bool:
         # The turn is held only while its run is running, so a crash or a cancellation leaves nothing to release.
         others = Run.objects.unfinished().exclude(pk=self.context.run_id)
-        if others.filter(pk=self.conversation.active_run_id, status=RunStatus.RUNNING).exists():
+        holder = self.conversation.active_run_id
+        if holder and others.filter(pk=holder, status=RunStatus.RUNNING).exists():
             return True
         earlier = self.conversation.messages.filter(entered_at=None, role=Role.USER, pk__lt=self.message.pk)
         return self.message.role == Role.USER and others.filter(pk__in=earlier.values("run_id")).exists()
 
     def hold(self, run_id: int | None) -> None:
         self.conversation.active_run_id = run_id
-        self.conversation.save(update_fields=["active_run"])
+        self.conversation.save(update_fields=["active_run", "updated_at"])
 
     def end(self, answer: str) -> str:
         with db.atomic():
@@ -108,7 +109,7 @@ class Turn:
     def record(self, role: str, text: str, **fields: Any) -> Message:
         with db.atomic():
             delegation.require_current(self.context)
-            owners = {"run_id": self.context.run_id, "owning_run_id": self.run.pk}
+            owners: dict[str, Any] = {"run_id": self.context.run_id, "owning_run_id": self.run.pk}
             return transcript.append(self.conversation, role, text, **owners, **fields)
 
     def offer(self, tool: Tool, description: str = "", schema: dict[str, Any] | None = None) -> OfferedTool:

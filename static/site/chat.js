@@ -58,7 +58,9 @@ async function drawConversation() {
   $("#delete").hidden = !conversation.id;
   $("#earlier").hidden = !more;
   $("#stop").hidden = !progress || progress === "queued";
-  Object.assign($("#working"), { hidden: !progress, textContent: PROGRESS[progress] ?? "" });
+  const idle = progress === "queued" && !(await api("cron/", "POST", { action: "status" })).scheduler_running;
+  const textContent = idle ? "No scheduler is running. This is answered once runscheduler starts." : PROGRESS[progress];
+  Object.assign($("#working"), { hidden: !progress, textContent });
 
   const log = $("#log"), atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
   const messages = items.reverse().filter(({ text }) => text).map(({ status, entered_at, ...shown }) => shown);

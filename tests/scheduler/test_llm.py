@@ -6,7 +6,7 @@ import pydantic
 import pytest
 from asgiref.sync import async_to_sync
 
-from scheduler import llm
+from scheduler import checks, llm
 from scheduler.models import Message
 from tests.support.http_server import Reply
 from tests.support.model_server import KEY
@@ -88,6 +88,13 @@ def test_without_a_model_the_error_says_what_to_set():
     assert not llm.is_configured()
     with pytest.raises(llm.ModelError, match=r'SCHEDULER\["MODEL"\]'):
         ask()
+
+
+def test_a_model_without_its_extra_fails_a_system_check(settings, monkeypatch):
+    settings.SCHEDULER = {"MODEL": "anthropic:some-model"}
+    assert checks.check_model() == []
+    monkeypatch.setattr(llm, "find_spec", lambda name: None)
+    assert "django-belfry[llm]" in checks.check_model()[0].msg
 
 
 def test_fenced_text_cannot_close_its_fence():

@@ -32,8 +32,9 @@ SCHEMA: dict[str, Any] = {
             'With message: "current" to continue this conversation. By default each run starts anew.'
         ),
         "maxRuns": field("Stop after this many runs.", "integer"),
-        "quiet": field("true: don't send the user the agent's result.", "boolean"),
-        "enabled": field("For update: false stops the job, and true starts it again.", "boolean"),
+        # Strings, because a model that fills every field would fill a boolean with false, and so stop the job.
+        "quiet": field('"true": do not send the user the result of each run.'),
+        "enabled": field('For update: "false" stops the job, and "true" starts it again.'),
     },
     "required": ["action"],
 }

@@ -103,7 +103,7 @@ class Translation:
 
     def payload(self) -> dict[str, Any]:
         said, chosen = [name for name in PAYLOADS if name in self.given], self.given.get("payload")
-        if task := {name: self.given[name] for name in ("task_type", "task_input") if name in self.given}:
+        if task := {name: value for name, value in self.given.items() if name in ("task_type", "task_input")}:
             return self.named_task(task, said)
         if not said:
             if self.job is None:

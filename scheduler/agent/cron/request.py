@@ -55,7 +55,7 @@ NAMES = spellings(
     limit="",
     offset="",
 )
-WRAPPERS = {"job", "patch", "schedule", "payload", "data", "request", "arguments", "args", "params", "input"}
+WRAPPERS = {"job", "patch", "schedule", "payload", "cron", "data", "request", "arguments", "args", "params", "input"}
 WORDS = {"name", "description", "text", "message"}  # "none" and "0" are real values here
 VERBS = spellings(
     **dict.fromkeys(ACTIONS, "")

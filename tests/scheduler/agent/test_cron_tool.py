@@ -57,6 +57,7 @@ def make_overdue(job, seconds=5):
         ({"schedule": {"kind": "cron", "expr": "0 9 * * 1-5", "tz": "Asia/Tokyo"}}, {"timezone": "Asia/Tokyo"}),
         ({"cron": " 0  9 * * 1-5"}, MORNINGS),
         ({"schedule": "0 9 * * 1-5"}, MORNINGS),
+        ({"cron": {"expr": "0 9 * * 1-5"}}, MORNINGS),
         ({"expr": "0 9 * * 1-5", "staggerMs": "30000"}, MORNINGS | {"stagger_seconds": 30}),
         ({"expr": "0 9 * * 1-5", "staggerMs": 30000, "exact": "true"}, {"stagger_seconds": 0}),
         ({"schedule": {"kind": "cron", "expr": "0 9 * * 1-5", "at": "now", "everyMs": 1}}, MORNINGS),
@@ -103,6 +104,14 @@ def test_a_model_that_knows_no_time_and_fills_every_field_still_makes_the_remind
         minutes=20
     )
     assert (job.task_type, "ignored" in answer) == ("reminder.show", False)
+
+
+def test_the_empty_value_of_each_field_in_the_schema_changes_nothing(cron):
+    empty = {"string": "", "integer": 0, "boolean": False}
+    blanks = {name: empty[each["type"]] for name, each in definition.SCHEMA["properties"].items() if name != "action"}
+    job = stored(cron("add", **blanks | {"every": "1h", "text": "Tea", "quiet": "true"}))
+    changed = stored(cron("update", **blanks | {"id": job.pk, "text": "Coffee"}))
+    assert (changed.status, changed.quiet, changed.next_run_at) == ("active", True, job.next_run_at)
 
 
 def test_a_job_is_an_ordinary_schedule_from_an_agent_in_the_users_zone(cron, user, settings):

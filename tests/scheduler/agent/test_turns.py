@@ -242,6 +242,16 @@ def test_a_bounded_conversation_and_a_history_keep_the_newest(user):
     assert [message.text[0] for message in transcript.history(bounded)] == [*"567"]
 
 
+def test_the_history_keeps_its_order_on_a_host_whose_clock_lags(post, chat, model):
+    earlier = transcript.append(chat, "user", "Before")
+    chat.messages.update(entered_at=later(60))
+    Conversation.objects.update(updated_at=later(60))
+    model.say("After")
+    asked = post("Now")
+    run_due()
+    assert [message.text for message in transcript.history(chat)] == [earlier.text, asked.text, "After"]
+
+
 def test_unanswered_messages_are_limited(post):
     for _ in range(conversations.MAX_UNANSWERED):
         post("Hello?")
