@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from scheduler.models.base import Model, OwnerField, PrimaryQuerySet, PrivateQuerySet, index_when_set, loose_link
+from scheduler.models.base import Model, OwnerField, PrivateQuerySet, index_when_set, loose_link
 
 
 class ConversationQuerySet(PrivateQuerySet["Conversation"]):
@@ -60,8 +60,6 @@ class Message(Model):
     owning_run = loose_link("scheduler.Run", "messages")  # the firing, or the user's message, that all that is for
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     entered_at = models.DateTimeField(null=True, help_text="When it joined the history; empty while it awaits a turn.")
-
-    objects = PrimaryQuerySet.as_manager()
 
     class Meta(Model.Meta):
         default_permissions = ()
