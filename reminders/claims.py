@@ -18,7 +18,7 @@ from reminders.models import ChannelBinding
 from scheduler import PermanentError, RetryAfter, db, service
 from scheduler.actors import Actor
 from scheduler.models import Run
-from scheduler.models.encrypted import seal, unseal
+from scheduler.models.encrypted import decrypt, seal, unseal
 
 LIFETIME = timedelta(minutes=15)
 CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # no look-alikes
@@ -40,7 +40,7 @@ def by_link(binding: ChannelBinding, actor: Actor) -> None:
 def proven_address(binding: ChannelBinding, code: str) -> Address:
     if not binding.awaits_code:
         raise ValidationError({"code": "No code is waiting, or it has expired. Connect the channel again."})
-    claim = unseal(binding.sealed_claim)
+    claim = decrypt(binding.sealed_claim)
     if not constant_time_compare(re.sub(r"[^A-Z0-9]", "", str(code).upper()), claim["code"]):
         raise ValidationError({"code": "That is not the code that was sent."})
     return claim["address"]
@@ -72,7 +72,8 @@ async def poll_telegram(run_id: int) -> None:
     newer = Run.objects.unfinished().filter(task_type="telegram.poll", pk__gt=run_id)
     if await newer.aexists() or not await waiting().aexists():
         return
-    trouble, wait, after = "", POLL_SECONDS, {}
+    trouble, wait = "", POLL_SECONDS
+    after: dict[str, int] = {}
     try:
         # An offset discards everything before it, so it is sent only once that is stored, and none is kept.
         while updates := await TelegramChannel().call("getUpdates", allowed_updates=["message"], **after):

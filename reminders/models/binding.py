@@ -4,7 +4,7 @@ from django.utils.timezone import now
 from reminders import channels
 from reminders.channels.base import Address
 from scheduler.models.base import Model, OwnerField, PrivateQuerySet, index_when_set
-from scheduler.models.encrypted import SealedField, unseal
+from scheduler.models.encrypted import SealedField, decrypt
 
 
 class BindingQuerySet(PrivateQuerySet["ChannelBinding"]):
@@ -54,7 +54,8 @@ class ChannelBinding(Model):
 
     @property
     def address(self) -> Address:
-        return unseal(self.sealed_address) if self.sealed_address else {}
+        """Not masked by being read: a channel called "general" would blank that word for the whole process."""
+        return decrypt(self.sealed_address) if self.sealed_address else {}
 
     @property
     def secret(self) -> str:
@@ -74,4 +75,4 @@ class ChannelBinding(Model):
         """The link that its owner opens to finish connecting, while there is one."""
         if not (self.has_open_claim and self.link_digest):
             return ""
-        return channels.TelegramChannel().link(unseal(self.sealed_claim)["code"])
+        return channels.TelegramChannel().link(decrypt(self.sealed_claim)["code"])

@@ -13,7 +13,7 @@ from reminders.models import ChannelBinding, Delivery
 from reminders.pipeline import receipts
 from scheduler import PermanentError, RetryAfter
 from scheduler.batching import batched
-from scheduler.models.encrypted import UnreadableSecret
+from scheduler.models.encrypted import UnreadableSecret, unseal
 
 # Waiting out a rate limit costs no attempt until a notification is this old.
 PATIENCE = timedelta(days=1)
@@ -57,7 +57,7 @@ async def _send_the_rest(delivery: Delivery, channel: Channel, binding: ChannelB
         if number:
             await receipts.save(delivery)
         try:
-            receipt = await channel.send(binding.address, replace(message, text=piece))
+            receipt = await channel.send(unseal(binding.sealed_address), replace(message, text=piece))
         except Moved as moved:
             await sync_to_async(bindings.move)(binding, moved.address)
             receipt = await channel.send(moved.address, replace(message, text=piece))
@@ -84,4 +84,5 @@ def _load(ids: list[int]) -> list[tuple[Delivery | None, ChannelBinding | None]]
         owner_id__in={delivery.owner_id for delivery in deliveries.values()}, status=ChannelBinding.Status.CONNECTED
     )
     found = {(binding.owner_id, binding.kind): binding for binding in connected}
-    return [(each, each and found.get((each.owner_id, each.channel))) for each in map(deliveries.get, ids)]
+    binding_of = {pk: found.get((each.owner_id, each.channel)) for pk, each in deliveries.items()}
+    return [(deliveries.get(pk), binding_of.get(pk)) for pk in ids]

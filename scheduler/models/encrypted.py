@@ -29,12 +29,16 @@ def seal(secret: Any) -> str:
     return cipher().encrypt(json.dumps(secret).encode()).decode()
 
 
-def unseal(sealed: str) -> Any:
-    """The secret, which from now on is masked in this process's errors, output and run log."""
+def decrypt(sealed: str) -> Any:
     try:
-        secret = json.loads(cipher().decrypt(sealed))
+        return json.loads(cipher().decrypt(sealed))
     except InvalidToken:
         raise UnreadableSecret from None
+
+
+def unseal(sealed: str) -> Any:
+    """The secret, which from now on is masked in this process's errors, output and run log."""
+    secret = decrypt(sealed)
     redaction.remember(secret)
     return secret
 

@@ -5,6 +5,7 @@ from rest_framework.test import APIClient
 
 from reminders import service
 from reminders.models import ChannelBinding, Delivery, Reminder
+from scheduler.redaction import redact
 from scheduler.testing import run_due
 from tests.reminders.helpers import soon
 from tests.support.http_server import Reply
@@ -76,6 +77,11 @@ def test_a_webhook_is_connected_tested_and_removed_and_its_secret_shown_once(api
 def test_a_bad_address_is_a_400_by_field(api, body, field):
     response = api.post("/api/channels/", body)
     assert (response.status_code, list(response.data)) == (400, [field])
+
+
+def test_an_address_does_not_become_a_masked_word_in_the_web_process(api):
+    assert api.post("/api/channels/", {"kind": "slack", "channel": "greenhouse", "token": "xoxb-1"}).status_code == 201
+    assert redact("In the greenhouse") == "In the greenhouse"
 
 
 def test_only_channels_that_are_set_up_are_offered(api):
