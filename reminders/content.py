@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from reminders import channels
 from reminders.routing import Intent
 from scheduler.task_input import without_secrets
-from scheduler.validation import JsonObject, keyed_by_field, snake_case, text
+from scheduler.validation import JsonObject, keyed_by_field, snake_case, text, without_nul
 
 MAX_TITLE = 200
 MAX_BODY = 20_000
@@ -33,7 +33,7 @@ def listed(value: Any) -> Any:
     return [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-ChannelName = Annotated[text(50), BeforeValidator(snake_case)]  # type: ignore[valid-type]
+ChannelName = Annotated[str, Field(max_length=50), BeforeValidator(snake_case), AfterValidator(without_nul)]
 
 
 class Routing(pydantic.BaseModel):

@@ -23,7 +23,14 @@ __all__ = [
     "Unreachable",
 ]
 
-BUILT_IN = (InAppChannel, TelegramChannel, SlackChannel, EmailChannel, WebhookChannel, AppriseChannel)
+BUILT_IN: tuple[type[Channel], ...] = (
+    InAppChannel,
+    TelegramChannel,
+    SlackChannel,
+    EmailChannel,
+    WebhookChannel,
+    AppriseChannel,
+)
 
 
 def registered() -> dict[str, Channel]:

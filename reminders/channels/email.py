@@ -63,7 +63,8 @@ def _send(recipient: str, message: Message) -> str:
         to=[recipient],
         headers={"Message-ID": message_id, "Auto-Submitted": "auto-generated"},
     )
-    backend = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()  # Django 6.1 has mailers
+    # Django 6.1 has mailers.
+    backend: Any = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()
     if getattr(backend, "timeout", 0) is None:
         backend.timeout = SEND_TIMEOUT_SECONDS
     try:

@@ -25,7 +25,7 @@ class ReminderQuerySet(PrivateQuerySet["Reminder"]):
             models.When(schedule__status=ScheduleStatus.FAILED, then=models.Value("failed")),
             default=models.Value("fired"),
         )
-        return self.alias(derived_status=derived).filter(derived_status__in=statuses)
+        return self.alias(derived_status=derived).filter(models.Q(derived_status__in=statuses))
 
 
 class Reminder(Model):

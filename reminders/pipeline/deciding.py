@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import pydantic
+from django.utils import timezone
 
 from reminders.conf import config
 from reminders.content import one_line, shortened
@@ -56,6 +57,10 @@ def apply(decisions: dict[int, Decision | None]) -> None:
 
 
 async def _ask(notification: Notification, situation: Situation) -> Decision:
+    # Time spent in the queue counts, so that a slow model can't hold a burst up for longer than one notification.
+    timeout = config().DECISION_TIMEOUT_SECONDS - (timezone.now() - notification.created_at).total_seconds()
+    if timeout <= 0:
+        return _by_rules(situation, "Its time ran out before it could be asked.")
     facts = {
         "kind": notification.kind,
         "connected_channels": situation.connected,
@@ -71,9 +76,7 @@ async def _ask(notification: Notification, situation: Situation) -> Decision:
     }
     prompt = f"{json.dumps(facts)}\n{llm.fence(json.dumps(texts, ensure_ascii=False))}"
     try:
-        answer = await llm.ask(
-            Answer, instructions=INSTRUCTIONS, prompt=prompt, timeout=config().DECISION_TIMEOUT_SECONDS
-        )
+        answer = await llm.ask(Answer, instructions=INSTRUCTIONS, prompt=prompt, timeout=round(timeout, 1))
     except llm.ModelError as error:
         return _by_rules(situation, str(error))
     selected = situation.reachable(answer.channels)

@@ -1,6 +1,7 @@
 """Due reminders become notifications, a batch at a time."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import Q
 from django.utils import timezone
@@ -33,7 +34,7 @@ def fire(firings: list[tuple[Context, Content]]) -> list[int | None]:
     return [stored[context.run_id].pk if context.run_id in stored else None for context, _ in firings]
 
 
-def reminders_by_schedule(schedule_ids: set[int | None]) -> tuple[dict[int | None, int], set[int]]:
+def reminders_by_schedule(schedule_ids: set[int | None]) -> tuple[dict[Any, int], set[int]]:
     """The reminder behind each schedule that has one, and the schedules of those that were cancelled."""
     found = Reminder.objects.filter(Q(schedule_id__in=schedule_ids) | Q(snooze_schedule_id__in=schedule_ids))
     reminders, cancelled = {}, set()
@@ -62,7 +63,8 @@ def draft(context: Context, content: Content, reminder_id: int | None) -> Notifi
 
 
 def note_lateness(late: list[Notification]) -> None:
-    zones = dict(Schedule.objects.filter(pk__in=[n.schedule_id for n in late]).values_list("pk", "timezone"))
+    schedules = Schedule.objects.filter(pk__in=[each.schedule_id for each in late if each.schedule_id])
+    zones: dict[Any, str] = dict(schedules.values_list("pk", "timezone"))
     for notification in late:
         due = timezone.localtime(notification.scheduled_at, recurrence.zone(zones.get(notification.schedule_id, "UTC")))
         notification.note = f"This reminder is late: it was due at {due:%H:%M %Z on %Y-%m-%d}."

@@ -112,7 +112,7 @@ def snooze_reminder(
 @transactional
 def cancel_reminder(reminder: Reminder, actor: AnyActor = None) -> Reminder:
     actor = Actor.of(actor)
-    current = lock(reminder, actor)
+    current = lock_with_schedules(reminder, actor)
     if not current.cancelled_at:
         with managing(actor) as manager:
             for schedule in current.schedules:
@@ -156,9 +156,13 @@ def managing(actor: Actor) -> Iterator[Actor]:
         raise ValidationError({ours.get(name, name): texts for name, texts in error.message_dict.items()}) from None
 
 
+def lock_with_schedules(reminder: Reminder, actor: Actor) -> Reminder:
+    return Reminder.objects.with_schedules().get(pk=lock(reminder, actor).pk)
+
+
 def lock_uncancelled(reminder: Reminder, actor: Actor) -> Reminder:
-    current = lock(reminder, actor)
-    if current.cancelled_at:
+    current = lock_with_schedules(reminder, actor)
+    if current.schedule not in current.schedules:  # or trusted code has deleted its schedule
         raise ValidationError({"status": "This reminder has been cancelled."})
     return current
 

@@ -11,14 +11,15 @@ function drawNotification(item) {
     row(heading(item.title), element("time", { className: "muted" }, when(item.created_at))),
     item.body !== item.title && note(item.body, ""),
     ...item.deliveries.map((delivery) => delivery.error && note(`${delivery.channel}: ${delivery.error}`, "error")),
-    (item.status === "suppressed" || decision?.made_by === "pin") && note(decision.reason),
+    (item.status === "suppressed" || item.pinned_channels.some((name) => !decision.channels.includes(name))) && note(decision.reason),
     row(
       item.late && tag(`late, due ${when(item.scheduled_at)}`, "bad"),
       item.status !== "dispatched" && tag(item.status),
       ...item.deliveries.map(({ channel, status }) => tag(`${channel.replace("in_app", "inbox")}: ${status}`, tones[status])),
-      element("span", { className: "grow" }),
-      item.reminder && button("Snooze 10 min", `reminders/${item.reminder}/snooze/`, { seconds: 600 }),
-      item.unread && button("Mark read", `notifications/${item.id}/read/`),
+      element("div", { className: "row actions" },
+        item.reminder && button("Snooze 10 min", `reminders/${item.reminder}/snooze/`, { seconds: 600 }),
+        item.unread && button("Mark read", `notifications/${item.id}/read/`),
+      ),
     ),
   );
 }
@@ -44,7 +45,7 @@ function drawChannel(item) {
     item.status === "pending" && !item.link && !item.awaits_code && note("That took too long. Connect it again."),
     item.link && element("a", { href: item.link, target: "_blank" }, "Open Telegram and press Start"),
     item.awaits_code && element("form", { className: "stack", onsubmit },
-      element("label", {}, "Enter the code that was sent there", code),
+      element("label", {}, "Enter the code sent to the address you gave", code),
       element("button", {}, "Confirm"),
     ),
     row(

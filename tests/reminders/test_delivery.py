@@ -135,7 +135,7 @@ def test_a_host_can_add_a_channel(user, configure):
 
 
 @pytest.mark.parametrize("setting", [{"CHANNELS": ["decimal.Decimal"]}, {"TELEGRAM_TOKEN": "hunter2"}])
-def test_a_mistaken_setting_fails_a_check_that_names_it(configure, setting):
+def test_a_mistaken_setting_fails_a_check_that_names_it(db, configure, setting):
     configure(**setting)
     [error] = [error for error in checks.run_checks() if error.id == "reminders.E001"]
     assert next(iter(setting)) in error.msg and "hunter2" not in error.msg

@@ -22,6 +22,11 @@ def connect(user, telegram, endpoint):
     return lambda *kinds: [service.connect_channel(user, kind, **addresses[kind]) for kind in kinds]
 
 
+@pytest.fixture(autouse=True)
+def patience_with_the_model(configure):
+    configure(DECISION_TIMEOUT_SECONDS=120)
+
+
 def answer(*channels, should_notify=True):
     return {"should_notify": should_notify, "channels": list(channels), "reason": "It seemed best."}
 
@@ -112,13 +117,20 @@ def test_the_rules_decide_when_the_model_talks_nonsense_or_is_down(remind, conne
 
 
 def test_the_rules_decide_when_the_model_is_slow(remind, model, configure):
-    configure(DECISION_TIMEOUT_SECONDS=0.1)
+    configure(DECISION_TIMEOUT_SECONDS=0.5)
     done = threading.Event()
     model.default = lambda body: done.wait() and answer(should_notify=False)
     remind()
     run_due()
     done.set()
     assert statuses() == {A: "delivered"}
+
+
+def test_the_rules_decide_when_the_time_for_a_decision_was_spent_queueing(user, model):
+    service.notify(owner=user, title="Hello")
+    Notification.objects.update(created_at=soon(hours=-1))
+    run_due()
+    assert (model.requests, statuses()) == ([], {A: "delivered"})
 
 
 def test_the_rules_decide_when_the_decisions_run_is_stopped(user, model):

@@ -97,6 +97,14 @@ def test_a_cancelled_reminder_is_not_sent_even_if_it_was_due_or_snoozed(remind, 
         service.snooze_reminder(due, user)
 
 
+def test_a_reminder_whose_schedule_is_gone_can_still_be_cancelled(remind):
+    reminder = remind()
+    Schedule.objects.all().delete()
+    with pytest.raises(ValidationError):
+        service.snooze_reminder(reminder)
+    assert service.cancel_reminder(reminder).status == "cancelled"
+
+
 def test_an_edit_changes_only_what_it_names(remind, user):
     reminder = remind(fire_at=soon(hours=1), label="Teeth", routing_intent="all_channels")
     at = reminder.fire_at

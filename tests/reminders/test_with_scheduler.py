@@ -2,7 +2,9 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import psutil
 import pytest
 from django.db import connection
 
@@ -55,7 +57,8 @@ def test_killing_the_scheduler_before_or_during_a_send_loses_nothing(
     scheduler = start_scheduler(settings={"SCHEDULER": {"LEASE_SECONDS": 3}})
     wait_until(lambda: endpoint.requests)
     for process in [scheduler, *scheduler.descendants()]:
-        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     assert statuses() == {"in_app": "delivered", "telegram": "pending", "webhook": "pending"}
 
     stall.set()
