@@ -18,7 +18,7 @@ OVERDUE = timedelta(minutes=1)
 def problems(host: str | None = None) -> list[str]:
     """What is wrong, in plain words and naming nobody's work. With a host, only whether a loop ticks there."""
     recently = DatabaseNow() - timedelta(seconds=config().LEASE_SECONDS)
-    workers = Worker.objects.alive().filter(**{"host": host} if host else {})
+    workers = Worker.objects.schedulers().filter(**{"host": host} if host else {})
     alive, ticking = list(workers), list(workers.filter(ticked_at__gt=recently))
     found = [
         f"Scheduler {worker} is alive, but its loop has stopped ticking." for worker in alive if worker not in ticking
@@ -38,7 +38,9 @@ def stuck_work(workers: list[Worker]) -> list[str]:
         knowing = [worker for worker in workers if task_type in worker.task_types]
         if not knowing:
             found.append(f"No running scheduler knows the task type {task_type}. Runs queued: {count:,}.")
-        elif not any(queue in worker.queues or not worker.queues for worker in knowing):
+        elif queue not in config().CELERY_QUEUES and not any(
+            queue in worker.queues or not worker.queues for worker in knowing
+        ):
             found.append(f"No running scheduler serves the queue {queue}. Runs queued: {count:,}.")
     for task_type, count in queued.filter(ending=Ending.UNFIT).values_list("task_type").annotate(count=Count("pk")):
         found.append(f"No running release takes the input saved for {task_type}. Runs queued: {count:,}.")
@@ -50,7 +52,7 @@ def stuck_work(workers: list[Worker]) -> list[str]:
         found.append(f"Runs ready for over {config().STUCK_SECONDS:g} s and not started: {late:,}.")
     if late := Run.objects.unfinished(RunStatus.WAITING).filter(ready_at__lt=now - patience).count():
         found.append(f"Runs still waiting long after their timeout: {late:,}.")
-    abandoned = Run.objects.unfinished(RunStatus.RUNNING).exclude(worker__in=[worker.name for worker in workers])
+    abandoned = Run.objects.unfinished(RunStatus.RUNNING).exclude(worker__in=Worker.objects.alive().values("name"))
     if late := abandoned.filter(started_at__lt=now - patience, ready_at__lt=now - patience).count():
         found.append(f"Runs whose scheduler is gone and that have not been recovered: {late:,}.")
     return found

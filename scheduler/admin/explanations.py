@@ -42,7 +42,10 @@ def obstacles(run: Run) -> Iterator[str]:
         yield f"{run.task_type} is at its limit of {limit} running at once."
 
     workers = list(Worker.objects.schedulers().only("queues", "task_types"))
-    serving = [worker for worker in workers if not worker.queues or run.queue in worker.queues]
+    routed = run.queue in config().CELERY_QUEUES
+    serving = [worker for worker in workers if routed or not worker.queues or run.queue in worker.queues]
+    if routed:
+        yield f"The queue {run.queue} is routed to Celery, so it starts when a Celery worker is free."
     if not workers:
         yield "No scheduler is running."
     elif not serving:

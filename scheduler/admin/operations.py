@@ -88,7 +88,8 @@ class WorkerAdmin(OperatorAdmin):
 
     @admin.display(description="Queues")
     def serves(self, worker: Worker) -> str:
-        return ", ".join(worker.queues) or "All"
+        queues = ", ".join(worker.queues)
+        return f"{queues} (in Celery)" if worker.in_celery else queues or "All"
 
     def running(self, worker: Any) -> int:
         return worker.running_count

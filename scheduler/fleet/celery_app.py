@@ -7,6 +7,8 @@ from celery.utils.imports import symbol_by_name
 
 from scheduler.conf import config
 
+EXECUTE = "belfry.execute"
+
 
 def get() -> Any:
     if not (path := config().CELERY_APP):

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from celery import Task
+from celery.app import routes
 from celery.app.trace import build_tracer
 from celery.exceptions import Ignore, Reject, Retry, SoftTimeLimitExceeded
 from celery.utils.time import maybe_make_aware
@@ -40,7 +41,7 @@ def adapt(name: str) -> dict[str, Any]:
     return {
         "function": disguised(function, task.run),
         "takes_context": True,
-        "queue": getattr(task, "queue", None),
+        "queue": getattr(task, "queue", None) or routed_queue(task),
         "timeout_seconds": task.time_limit,
     }
 
@@ -55,6 +56,13 @@ def find(name: str) -> Any:
     if name not in app.tasks:
         raise ImproperlyConfigured("Celery has no task of that name. Check it, and CELERY_APP")
     return app.tasks[name]
+
+
+def routed_queue(task: Any) -> str | None:
+    """By `task_routes`, leaving out routers that decide by a call's arguments."""
+    maps = [route for route in routes.prepare(task.app.conf.task_routes) if isinstance(route, routes.MapRoute)]
+    queue = (routes.Router(maps, app=task.app).lookup_route(task.name) or {}).get("queue")
+    return getattr(queue, "name", queue)
 
 
 def call(task: Any, context: Context, arguments: dict[str, Any]) -> Any:

@@ -1,4 +1,4 @@
-"""Registers the existing tasks that the operator lists."""
+"""Registers the existing tasks that the operator lists, and the Celery task that executes routed queues."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,12 +33,14 @@ def register() -> list[str]:
         problems += register_each("DJANGO_TASKS", django_tasks.adapt)
     if wanted.CELERY_TASKS or wanted.CELERY_QUEUES:
         try:
-            from scheduler.fleet import celery_app, celery_tasks
+            from scheduler.fleet import celery_app, celery_tasks, worker
 
             celery_app.get()
         except ImportError as error:
             return [*problems, f"SCHEDULER: Celery is not ready. {error}."]
         problems += register_each("CELERY_TASKS", celery_tasks.adapt)
+        if wanted.CELERY_QUEUES:
+            worker.install()
     return problems
 
 

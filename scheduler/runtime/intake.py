@@ -51,6 +51,7 @@ class Intake(Role):
         super().__init__()
         self.pool, self.lease, self.queues, self.once = pool, lease, queues, once
         self.bell = Bell()
+        self.on_queued = lambda: None  # runs may be ready in queues that others execute
         self.worker = ""  # the name to take on work under; empty to take on none
         self.finished = False  # for `once`
         self.next_due: datetime | None = None
@@ -139,6 +140,7 @@ class Intake(Role):
         if self.owes_alerts and not (self.next_due and self.next_due < timezone.now() - timedelta(seconds=1)):
             alerts.report_missed()
             self.owes_alerts, settled = False, 1
+        self.on_queued()
         self.survey_wanted |= bool(settled)
         self.poll_at = started + config().POLL_SECONDS
         self.rest_until = started + min((time.monotonic() - started) / SURVEY_SHARE, config().POLL_SECONDS)
@@ -181,6 +183,8 @@ class Intake(Role):
         fired = firing.fire_due(now, reached_at=self.backlog_since, claimant=admission)
         self.pool.submit(fired.jobs, admission.worker)
         self.fired_at = time.monotonic()
+        if fired.left_queued:
+            self.on_queued()
         self.ready |= {name: min(now, self.ready.get(name, now)) for name in fired.left_queued if name in task_types}
         self.wants_room &= not fired.left_queued
         self.owes_alerts |= fired.missed

@@ -34,6 +34,10 @@ class Lease(Role):
         return lease_clock() < self.valid_until
 
     def turn(self) -> None:
+        self.keep()
+        self.stopping.wait(self.term.total_seconds() / RENEWALS_PER_LEASE)
+
+    def keep(self) -> None:
         asked_at = lease_clock()
         if renewed := self.is_valid() and self.renew():
             self.valid_until = asked_at + TRUSTED_SHARE * self.term.total_seconds()
@@ -43,7 +47,6 @@ class Lease(Role):
             self.worker = self.register()
             self.valid_until = asked_at + TRUSTED_SHARE * self.term.total_seconds()
         self.on_grant()
-        self.stopping.wait(self.term.total_seconds() / RENEWALS_PER_LEASE)
 
     def renew(self) -> bool:
         ticked = {"ticked_at": DatabaseNow()} if self.is_ticking() else {}

@@ -58,9 +58,15 @@ class Supervisor:
         self.nursery = start_nursery()
         self.pool = Pool(self.nursery, concurrency)
         self.lease = Lease({"queues": list(queues), "concurrency": concurrency}, self.is_ticking, self.pool.bell.ring)
-        self.intake = Intake(self.pool, self.lease, QueueFilter(queues), once)
+        self.intake = Intake(self.pool, self.lease, QueueFilter(queues, list(config().CELERY_QUEUES)), once)
         self.recorder = Recorder(self.pool, self.on_recorded)
         self.caretaker = Caretaker(self.intake.ask_for_survey)
+        self.dispatcher = None
+        if config().CELERY_QUEUES:
+            from scheduler.fleet.dispatcher import Dispatcher
+
+            self.dispatcher = Dispatcher()
+            self.intake.on_queued = self.dispatcher.bell.set
         self.worker = ""
         self.draining = False
         signals.wake = self.pool.bell.ring
@@ -78,6 +84,7 @@ class Supervisor:
 
     def run(self) -> None:
         roles = [self.intake, self.recorder, *([] if self.once else [self.caretaker]), self.lease]
+        roles += [self.dispatcher] if self.dispatcher and not self.once else []
         try:
             if self.prepare():
                 for role in roles:
@@ -85,6 +92,8 @@ class Supervisor:
                 while not (self.signals.count or self.intake.finished):
                     self.turn()
                 self.drain()
+                if self.dispatcher and self.once:
+                    self.dispatcher.announce_all()
         finally:
             self.nursery.close()
             for role in filter(lambda role: role.is_alive(), roles):
@@ -148,7 +157,7 @@ class Supervisor:
             self.turn()
 
 
-def start_nursery() -> Nursery:
+def start_nursery(method: str | None = None) -> Nursery:
     for task_type in task_types.values():
         with suppress(Exception):  # its own runs will report it
             task_type.signature.adapter  # noqa: B018 (built once here, not in each child)
@@ -157,4 +166,4 @@ def start_nursery() -> Nursery:
         getattr(connection, "close_pool", lambda: None)()
     sys.stdout.flush()
     modules = {task_type.function.__module__ for task_type in task_types.values()} - {"__main__"}
-    return Nursery(config().START_METHOD or default_start_method(), sorted(modules))
+    return Nursery(method or config().START_METHOD or default_start_method(), sorted(modules))

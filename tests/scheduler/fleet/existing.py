@@ -1,12 +1,16 @@
 """Tasks as a project has them before it meets Belfry."""
 
 import os
+import signal
+import subprocess
 import time
 from datetime import date
 
 import django
 from celery import Celery, Task, shared_task
 from celery.exceptions import Ignore, Reject, SoftTimeLimitExceeded
+
+from tests.sampleapp.tasks import note
 
 if django.VERSION >= (6, 0):
     from django.tasks import task
@@ -15,6 +19,7 @@ else:
 
 app = Celery("existing", broker=os.environ.get("BELFRY_TEST_BROKER", "memory://"), set_as_current=False)
 app.conf.update(broker_connection_retry_on_startup=True, worker_enable_remote_control=False)
+app.conf.task_routes = {"shop.sl*": {"queue": "slow"}}
 hooks = []
 
 
@@ -59,12 +64,27 @@ def raises(what: str):
     raise {"ignore": Ignore(), "reject": Reject("bad order"), "error": ValueError("bad sum")}[what]
 
 
-@app.task(name="shop.slow", queue="slow", soft_time_limit=0.05, time_limit=90)
+@app.task(name="shop.slow", soft_time_limit=0.05, time_limit=90)
 def slow():
     try:
         time.sleep(60)
     except SoftTimeLimitExceeded:
         return "tidied up"
+
+
+@app.task(name="shop.limited")
+def limited(log: str):
+    note(log, "start")
+    time.sleep(0.05)
+    note(log, "end")
+
+
+@app.task(name="shop.stubborn")
+def stubborn(log: str):
+    """Start a program, then ignore TERM and never let go of the interpreter."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    note(log, os.getpid(), subprocess.Popen(["sleep", "600"]).pid)
+    sum(range(10**12))
 
 
 @task(priority=7)

@@ -1,0 +1,52 @@
+"""The Celery task that the dispatcher's messages call."""
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from celery import signals
+
+from scheduler.conf import config, switched_off
+from scheduler.fleet import celery_app
+
+if TYPE_CHECKING:
+    from scheduler.fleet.slot import Slot
+
+NO_TIME_LIMIT = 10 * 365 * 24 * 3600  # None would mean the worker's own limit, and each run has its own
+
+slots: list["Slot"] = []
+free: list["Slot"] = []
+
+
+def install() -> None:
+    limits = {"time_limit": NO_TIME_LIMIT, "soft_time_limit": NO_TIME_LIMIT}
+    options = {"bind": True, "shared": False, "lazy": False, "ignore_result": True, "acks_late": False}
+    celery_app.get().task(execute, name=celery_app.EXECUTE, **limits, **options)
+    signals.worker_process_shutdown.connect(close_slots)
+    signals.worker_shutdown.connect(close_slots)
+
+
+def execute(task: Any, queue: str) -> None:
+    if queue not in config().CELERY_QUEUES or switched_off():
+        return
+    slot = free_slot(task.app)
+    try:
+        slot.serve(queue)
+    finally:
+        free.append(slot)
+
+
+def free_slot(app: Any) -> "Slot":
+    """A prefork process needs only one. A pool of threads comes to have one for each."""
+    from scheduler.fleet.slot import Slot
+
+    with suppress(IndexError):
+        return free.pop()
+    consumed = app.amqp.queues.consume_from
+    slot = Slot([ours for ours, theirs in config().CELERY_QUEUES.items() if theirs in consumed])
+    slots.append(slot)
+    return slot
+
+
+def close_slots(**kwargs: Any) -> None:
+    while slots:
+        slots.pop().close()
