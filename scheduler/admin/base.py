@@ -146,7 +146,7 @@ class ServiceAdmin(ReadingAdmin):
                 show_on(form, error)
         if form is None:
             return HttpResponseNotAllowed(["POST"])
-        fieldset = helpers.Fieldset(form, fields=list(form.fields), description=form.__doc__)
+        fieldset = helpers.Fieldset(form, fields=list(form.fields), description=form.__doc__)  # type: ignore[arg-type]
         context = {"title": button.label, "subtitle": str(obj), "form": form, "fieldset": fieldset}
         return self.page(request, "button_form.html", obj, **context, media=self.media + form.media)
 
@@ -157,14 +157,14 @@ class ServiceAdmin(ReadingAdmin):
         still_there = obj.pk and self.get_queryset(request).filter(pk=obj.pk).exists()
         return HttpResponseRedirect(self.url("change", obj.pk) if still_there else self.url("changelist"))
 
-    def response_action(self, request: HttpRequest, queryset: Any, **options: Any) -> Any:
+    def response_action(self, request: HttpRequest, queryset: Any, *args: Any, **options: Any) -> Any:
         form = self.action_form(request.POST)
         form.is_valid()
         if form.cleaned_data.get("select_across") and count_up_to(queryset, MAX_BULK) > MAX_BULK:
             messages.error(request, f"An action takes at most {MAX_BULK:,} at once. Narrow the list first.")
             return None
         try:
-            return super().response_action(request, queryset, **options)
+            return super().response_action(request, queryset, *args, **options)
         except OBJECTIONS as error:
             messages.error(request, objection(error))
             return None

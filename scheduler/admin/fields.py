@@ -126,7 +126,7 @@ class LinesField(forms.CharField):
     """Browsers send every line end as CR LF, which mustn't count as an edit."""
 
     def to_python(self, value: Any) -> Any:
-        return normalize_newlines(super().to_python(value))
+        return normalize_newlines(super().to_python(value) or "")
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return self.to_python(initial) != self.to_python(data)

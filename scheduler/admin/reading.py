@@ -39,9 +39,9 @@ class ReadingAdmin(admin.ModelAdmin):
     change_form_template = "scheduler/admin/change_form.html"
     change_list_template = "scheduler/admin/change_list.html"
     list_per_page = 50
-    list_select_related: Any = ()  # never the owner, who may live in another database
+    list_select_related = ()  # never the owner, who may live in another database
     show_facets = admin.ShowFacets.NEVER
-    ordering: Any = ("-pk",)
+    ordering = ("-pk",)
     actor = staticmethod(actor_of)
 
     class Media:
@@ -75,7 +75,7 @@ class ReadingAdmin(admin.ModelAdmin):
         if "%00" in query or len(query) > LONGEST_QUERY:
             raise BadRequest("The query holds a NUL character, or is too long.")
         changelist = super().get_changelist_instance(request)
-        changelist.title = capfirst(self.opts.verbose_name_plural)
+        changelist.title = str(capfirst(self.opts.verbose_name_plural))
         return changelist
 
     def prepare_page(self, request: HttpRequest, objects: list[Any]) -> None:

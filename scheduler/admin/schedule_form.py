@@ -76,6 +76,8 @@ def zone_names() -> list[str]:
 
 
 class ScheduleForm(ServiceForm):
+    initial: dict[str, Any]
+
     version = forms.IntegerField(widget=forms.HiddenInput)
     type = forms.ChoiceField(choices=TYPE_LABELS, initial=ScheduleType.CRON)
     expression = LinesField(widget=forms.Textarea({"rows": 1, "class": "vLargeTextField belfry-mono"} | EXAMPLES))
@@ -126,7 +128,7 @@ class ScheduleForm(ServiceForm):
             if isinstance(field, forms.ChoiceField):
                 field.choices = choices.get(name) or [
                     (value, label if value else "Default")
-                    for value, label in field.choices  # type: ignore[union-attr]
+                    for value, label in field.choices  # type: ignore[union-attr,misc]
                 ]
 
     def shown_when(self, name: str) -> list[str]:

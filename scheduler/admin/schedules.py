@@ -144,7 +144,7 @@ class ScheduleAdmin(ScheduleList):
         schedule = self.visible_object(request, object_id)
         events = Event.objects.visible_to(actor_of(request)).filter(schedule=schedule).order_by("-pk")
         if changes_only := "changes" in request.GET:
-            events = events.filter(run_id=None)
+            events = events.filter(run__isnull=True)
         if (before := request.GET.get("before", "")[:19]).isdecimal():
             events = events.filter(pk__lt=int(before))
         found = list(events[: EVENTS_PER_PAGE + 1])

@@ -45,7 +45,8 @@ def span(length: timedelta | float | None) -> str:
     seconds = abs(length.total_seconds() if isinstance(length, timedelta) else length)
     if seconds < 10:
         return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{round(seconds, 1):g} s"
-    parts, rest = [], round(seconds)
+    parts: list[str] = []
+    rest = round(seconds)
     for unit, size in UNITS:
         count, rest = divmod(rest, size)
         if count or parts:
