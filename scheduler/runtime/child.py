@@ -7,6 +7,8 @@ import signal
 import socket
 import threading
 import time
+import types
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -17,7 +19,7 @@ from django.db import connections
 from scheduler import db
 from scheduler.engine import output
 from scheduler.engine.execution import Execution, Stopped, current
-from scheduler.engine.work import Job
+from scheduler.engine.work import Job, Outcome
 from scheduler.runtime.wire import Wire
 
 PULSE_SECONDS = 1
@@ -27,12 +29,14 @@ PROMPT_WRITES = 40
 OUTPUT_INTERVAL = 0.5
 
 
-def serve(connection: socket.socket, is_async: bool) -> None:
+def serve(connection: socket.socket, active: Any) -> None:
+    """An async child gets `active`, a shared number in which to keep the id of the run that has the loop."""
     connection.setblocking(True)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=lambda: disown(connection))
     with output.captured(), suppress(EOFError, ConnectionError):
-        (AsyncChild if is_async else PlainChild)(Wire(connection)).serve()
+        wire = Wire(connection)
+        (PlainChild(wire) if active is None else AsyncChild(wire, active)).serve()
 
 
 def disown(connection: socket.socket) -> None:
@@ -95,8 +99,9 @@ class PlainChild(Child):
 class AsyncChild(Child):
     """Many jobs on one event loop."""
 
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Wire, active: Any) -> None:
         super().__init__(wire)
+        self.active = active
         self.running: dict[int, tuple[Execution, asyncio.Task[None]]] = {}
         self.blocker: tuple[Execution, float] | None = None
         self.pulsed_at = time.monotonic()
@@ -139,9 +144,28 @@ class AsyncChild(Child):
             loop.call_later(PULSE_SECONDS if watching else 0, task.cancel)
 
     async def execute(self, execution: Execution) -> None:
-        outcome = await execution.run_async()
+        outcome = await self.attributed(execution)
         del self.running[execution.job.id]
         self.wire.send("outcome", execution.job.id, *outcome)
+
+    @types.coroutine
+    def attributed(self, execution: Execution) -> Generator[Any, Any, Outcome]:
+        """Await it, noting each turn that it takes, so that a crash of the process can be laid at its door."""
+        coroutine = execution.run_async()
+        resume: Callable[[Any], Any] = coroutine.send
+        given = None
+        while True:
+            self.active.value = execution.job.id
+            try:
+                awaited = resume(given)
+            except StopIteration as end:
+                return end.value
+            finally:
+                self.active.value = 0
+            try:
+                resume, given = coroutine.send, (yield awaited)
+            except BaseException as error:
+                resume, given = coroutine.throw, error
 
     def pulse(self) -> None:
         self.blocker, self.pulsed_at = None, time.monotonic()

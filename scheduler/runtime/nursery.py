@@ -66,8 +66,8 @@ class Nursery:
         with theirs:
             return self.ask("start", is_async, theirs), ours
 
-    def bury(self, pid: int) -> int | None:
-        """Kill a child and all that it started; return its exit code."""
+    def bury(self, pid: int) -> tuple[int | None, int]:
+        """Kill a child and all that it started; return its exit code, and the run that had its event loop, or 0."""
         return self.ask("bury", pid)
 
     def extend(self, deadline: float) -> None:
@@ -97,23 +97,24 @@ def serve(connection: Connection, inherited: Connection | None, method: str, tas
                     connection.send(None)
                 case ("start", is_async, wire):
                     unwanted = connection if method == "fork" else None
-                    child = context.Process(target=live, args=(is_async, wire, unwanted, task_modules))
+                    active = context.RawValue("q") if is_async else None  # shared memory, so it survives a crash
+                    child = context.Process(target=live, args=(active, wire, unwanted, task_modules))
                     with wire:
                         child.start()
-                    children[child.pid] = child
+                    children[child.pid] = child, active
                     connection.send(child.pid)
                 case ("bury", pid):
                     kill_families([pid])
-                    connection.send(exit_code(children.pop(pid)) if pid in children else None)
+                    connection.send(remains(*children.pop(pid)) if pid in children else (None, 0))
     except (EOFError, OSError):
         pass
     finally:
         kill_families(children)
 
 
-def exit_code(child: Any) -> int | None:
+def remains(child: Any, active: Any) -> tuple[int | None, int]:
     child.join(10)
-    return child.exitcode
+    return child.exitcode, 0 if active is None else active.value
 
 
 def stand_apart() -> None:
@@ -124,7 +125,7 @@ def stand_apart() -> None:
         signal.signal(number, lambda *_: None)
 
 
-def live(is_async: bool, wire: socket.socket, unwanted: Connection | None, task_modules: Collection[str]) -> None:
+def live(active: Any, wire: socket.socket, unwanted: Connection | None, task_modules: Collection[str]) -> None:
     if unwanted:
         unwanted.close()
     stand_apart()
@@ -138,7 +139,7 @@ def live(is_async: bool, wire: socket.socket, unwanted: Connection | None, task_
 
     from scheduler.runtime import child
 
-    child.serve(wire, is_async)
+    child.serve(wire, active)
     kill_families([os.getpid()])
 
 

@@ -19,6 +19,7 @@ SILENT_LOOP = 2
 DEAD_LOOP = 30
 RECYCLE_GROWTH = 256 * 2**20
 MIB = 2**20
+BYSTANDER = "Another async task brought down the process that they shared."
 LEASE_LOST = "Stopped, because its scheduler could not renew its lease."
 
 End = Callable[[Claim, Outcome], None]
@@ -103,7 +104,7 @@ class Process:
         self.dead, self.idle = True, False
         if not error and lease_clock() > self.nursery.deadline:
             ending, error = Ending.INTERRUPTED, LEASE_LOST
-        code = self.nursery.bury(self.pid)
+        code, culprit = self.nursery.bury(self.pid)
         while self.read():
             pass
         for claim in list(self.claims.values()):
@@ -111,6 +112,8 @@ class Process:
                 self.end(claim, claim.outcome)
             elif claim.started_at is None:
                 self.take_back([claim])
+            elif ending == Ending.FAILED and culprit not in (0, claim.job.id):
+                self.end(claim, claim.cut_short(*claim.verdict or (Ending.INTERRUPTED, BYSTANDER)))
             else:
                 self.end(claim, claim.cut_short(*claim.verdict or (ending, error or describe_exit(code))))
         self.claims.clear()
