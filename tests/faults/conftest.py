@@ -1,0 +1,43 @@
+import pytest
+from django.utils import timezone
+
+from scheduler import service
+from scheduler.models import Run
+from tests.faults.trail import Trail
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def trail(tmp_path):
+    return Trail(tmp_path)
+
+
+@pytest.fixture
+def launch(transactional_db):
+    """Queue one run. Extra keywords are its schedule's fields."""
+
+    def launch(task_type, task_input=None, **fields):
+        fields = {"name": "Sample", "type": "manual", "retry_delay_seconds": 0} | fields
+        return service.run_now(service.create_schedule(task_type=task_type, task_input=task_input, **fields))
+
+    return launch
+
+
+@pytest.fixture
+def make_due(transactional_db):
+    """One schedule for each input, all due at the same moment."""
+
+    def make(task_type, inputs, **fields):
+        fields = {"name": "Due", "task_type": task_type, "run_at": timezone.now(), "retry_delay_seconds": 0} | fields
+        return service.create_schedules([fields | {"task_input": task_input} for task_input in inputs])
+
+    return make
+
+
+@pytest.fixture
+def finished(transactional_db):
+    """Wait until that many runs have ended."""
+    return lambda count: wait_until(
+        lambda: Run.objects.filter(finished_at__isnull=False).count() >= count,
+        message=lambda: f"unfinished: {list(Run.objects.unfinished().values('pk', 'status', 'reason')[:10])}",
+    )

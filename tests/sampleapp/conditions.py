@@ -1,0 +1,51 @@
+"""What a test can do to a scheduler from inside, by naming it in the process's environment."""
+
+import os
+import threading
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from django.utils import timezone
+
+from scheduler import periodic, task
+from scheduler.signals import event_recorded
+
+
+def shift_clock(file):
+    """The file holds the seconds to add, and may change at any time."""
+    real = time.time
+    time.time = lambda: real() + float(Path(file).read_text())
+    timezone.now = lambda: datetime.fromtimestamp(time.time(), UTC)
+
+
+def hang(event, **kwargs):
+    if event.type == "schedule.triggered":
+        threading.Event().wait()
+
+
+def declare_old_release():
+    periodic("0 3 1 1 *", name="kept")(lambda: None)
+    periodic("0 4 1 1 *", name="changed")(lambda: None)
+    periodic("0 5 1 1 *", name="removed")(lambda: None)
+    task("release.greet")(lambda: "hello")
+
+
+def declare_new_release():
+    periodic("0 3 1 1 *", name="kept")(lambda: None)
+    periodic("30 4 1 1 *", name="changed")(lambda: None)
+    periodic("0 6 1 1 *", name="added")(lambda: None)
+
+    @task("release.greet")
+    def greet(name: str = "") -> str:
+        return f"hello {name}"
+
+    task("release.novelty")(lambda: "new")
+
+
+if file := os.environ.get("CLOCK_SHIFT_FILE"):
+    shift_clock(file)
+if os.environ.get("HANGING_RECEIVER"):
+    event_recorded.connect(hang)
+if release := os.environ.get("RELEASE"):
+    {"old": declare_old_release, "new": declare_new_release}[release]()
