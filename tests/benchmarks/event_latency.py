@@ -10,10 +10,11 @@ import psutil
 
 from tests.benchmarks.history import scratch_database
 
-EVENTS = 100
+EVENTS = 60
 
 
-def latencies(user, sockets):
+def latencies(users, sockets):
+    """Each user gets an event at the same moment."""
     from scheduler import db, events
     from scheduler.models import Schedule
 
@@ -21,16 +22,23 @@ def latencies(user, sockets):
         time.sleep(random.uniform(0, 0.08))  # so that events don't fall into step with the polling
         started = time.perf_counter()
         with db.atomic():
-            events.record(Schedule(owner=user), "benchmark")
+            events.emit([events.about(Schedule(owner=user), "benchmark") for user in users])
         for socket in sockets:
             while json.loads(socket.recv(60))["type"] != "benchmark":
                 pass
             yield (time.perf_counter() - started) * 1000
 
 
-def idle_cpu_percent():
+def measure(users, sockets):
     (server,) = psutil.Process().children()
-    return server.cpu_percent(3)
+    before = sum(server.cpu_times()[:2])
+    cuts = statistics.quantiles(latencies(users, sockets), n=20)
+    return {
+        "median_ms": round(cuts[9]),
+        "p95_ms": round(cuts[18]),
+        "server_cpu_ms_per_round": round((sum(server.cpu_times()[:2]) - before) * 1000 / EVENTS, 1),
+        "idle_cpu_percent": server.cpu_percent(3),
+    }
 
 
 def main():
@@ -40,17 +48,12 @@ def main():
 
         from tests.support.site import serve_site
 
-        user = User.objects.create_user("listener")
+        users = [User.objects.create_user(f"listener{number}") for number in range(20)]
         with serve_site() as site:
             for clients in (1, 20):
                 with ExitStack() as stack:
-                    sockets = [stack.enter_context(site.socket(user)) for _ in range(clients)]
-                    cuts = statistics.quantiles(latencies(user, sockets), n=20)
-                    report[f"{clients} sockets"] = {
-                        "median_ms": round(cuts[9]),
-                        "p95_ms": round(cuts[18]),
-                        "idle_cpu_percent": idle_cpu_percent(),
-                    }
+                    sockets = [stack.enter_context(site.socket(user)) for user in users[:clients]]
+                    report[f"{clients} sockets"] = measure(users[:clients], sockets)
     print(json.dumps(report, indent=2))
 
 

@@ -32,7 +32,7 @@ def serve_site(port=0, **settings):
         site = Site(listener.getsockname()[1])
     try:
         probe = http.client.HTTPConnection("127.0.0.1", site.port, timeout=120)
-        probe.request("GET", "/api/schedules/")
+        probe.request("GET", "/login/")
         probe.getresponse().close()
         probe.close()
         yield site

@@ -10,7 +10,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from scheduler import access, event_stream
 from scheduler.actors import Actor
 from scheduler.api.live.tailer import Entry, Tailer
-from scheduler.api.live.viewer import Viewer
+from scheduler.api.live.viewer import SignedOut, Viewer
 
 HEARTBEAT_SECONDS = 15
 MAX_SOCKETS_PER_USER = 100
@@ -20,21 +20,16 @@ logger = logging.getLogger("scheduler")
 sockets: Counter[Any] = Counter()
 
 
-class SignedOut(Exception):
-    pass
-
-
 class Rights:
-    """What `access.can_see` asks of an actor, looked up once, off the event loop."""
+    """What `access.can_see` asks of an actor, looked up ahead, so that the event loop can ask it too."""
 
-    def __init__(self, actor: Actor | None) -> None:
-        if actor is None:
-            raise SignedOut
+    def __init__(self, actor: Actor) -> None:
         self.is_superuser, self.owns = actor.is_superuser, actor.owns
         self.shared_visibilities = actor.shared_visibilities
 
-    def visible(self: Any, entries: list[Entry]) -> list[Entry]:
-        return [entry for entry in entries if entry.event and access.can_see(self, entry.event)]
+
+def visible(actor: Any, entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.event and access.can_see(actor, entry.event)]
 
 
 class EventConsumer(AsyncWebsocketConsumer):
@@ -97,15 +92,14 @@ class EventConsumer(AsyncWebsocketConsumer):
             entries = await self.tailer.after(self.cursor, read_since=self.connected_at, patience=patience)
         except event_stream.CursorExpired:
             return await self.reset()
-        beats = time.monotonic() >= self.beat_at
-        if beats or self.rights.visible(entries):  # nothing is sent on rights older than itself
-            query = self.query if beats else self.tailer.quick_thread.run
-            self.rights = await query(lambda: Rights(self.viewer.current(thoroughly=beats)))
-            for entry in self.rights.visible(entries):
+        if candidates := visible(self.rights, entries):
+            # Nothing is sent on rights that are older than itself.
+            for entry in await self.tailer.quick_thread.run(lambda: visible(self.viewer.current(), candidates)):
                 await self.send(entry.message)
         if entries:
             self.cursor = entries[-1].cursor
-        if beats:
+        if time.monotonic() >= self.beat_at:
+            self.rights = await self.query(lambda: Rights(self.viewer.current(thoroughly=True)))
             self.beat_at = time.monotonic() + HEARTBEAT_SECONDS
             await self.tell("stream.heartbeat")
         return await asyncio.sleep(0)

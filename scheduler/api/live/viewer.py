@@ -18,6 +18,10 @@ from scheduler.actors import Actor
 from scheduler.api.base import View
 
 
+class SignedOut(Exception):
+    """The user is unknown, or has been signed out, deactivated or deleted."""
+
+
 class Viewer:
     def __init__(self, scope: Any) -> None:
         scheme = "https" if scope.get("scheme") == "wss" else "http"
@@ -41,24 +45,24 @@ class Viewer:
         except (ValueError, DisallowedHost):
             return False
 
-    def identify(self) -> Actor | None:
+    def identify(self) -> Actor:
         ways = (self.by_middleware, self.by_session, self.by_header)
         found = {way: user.pk for way in ways if (user := way()) is not None and user.is_authenticated}
         if not found:
-            return None
+            raise SignedOut
         self.user_id = next(iter(found.values()))
         # The last way that agrees is the one that can be checked again.
         self.sign_in = [way for way, pk in found.items() if pk == self.user_id][-1]
-        return self.current(thoroughly=False)
+        return self.current()
 
-    def current(self, *, thoroughly: bool) -> Actor | None:
-        """The user with the rights that they have now; None once they are signed out, deactivated or deleted."""
-        if thoroughly or self.sign_in == self.by_session:  # a header may hold a password, which is slow to check
-            user = self.sign_in()
-            if user is None or user.pk != self.user_id:
-                return None
-        user = access.owners([self.user_id]).get(self.user_id)
-        return Actor(user) if user is not None and user.is_active else None
+    def current(self, *, thoroughly: bool = False) -> Actor:
+        """The user, with the rights that they have now."""
+        # A header may hold a password, which is slow to check, and middleware gave its answer once.
+        asks_again = self.sign_in == self.by_session or (thoroughly and self.sign_in == self.by_header)
+        user = self.sign_in() if asks_again else access.owners([self.user_id]).get(self.user_id)
+        if user is None or user.pk != self.user_id or not user.is_active:
+            raise SignedOut
+        return Actor(user)
 
     def by_middleware(self) -> Any:
         return self.given

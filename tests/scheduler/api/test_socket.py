@@ -1,11 +1,12 @@
 import base64
 import json
 import threading
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 from django.contrib.sessions.models import Session
-from django.db import connection, connections
+from django.db import Error, connection, connections
 from django.utils import timezone
 
 from scheduler import db, event_stream, events, service
@@ -108,13 +109,19 @@ def test_the_tailer_stops_with_the_last_socket(server, user):
     assert not tailer.Tailer.running
 
 
+def lose_connection():
+    own = {"postgresql": "SELECT pg_terminate_backend(pg_backend_pid())", "mysql": "KILL CONNECTION_ID()"}
+    with suppress(Error):
+        connection.cursor().execute(own[connection.vendor])
+
+
 def test_it_outlives_a_broken_database_connection(server, user):
     if connection.vendor == "sqlite":
         pytest.skip("SQLite has no connection to lose")
     socket = server.connect(user)
     (shared,) = tailer.Tailer.running.values()
     for thread in shared.threads:
-        server.start(thread.run(lambda: (event_stream.head(), db.connection().connection.close()))).result(60)
+        server.start(thread.run(lose_connection)).result(60)
     emit(user, "after")
     assert socket.receive()["type"] == "after"
 
