@@ -1,4 +1,4 @@
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.contrib.auth import get_user_model
 from django.core.signals import setting_changed
 from django.db.models.signals import post_delete, post_save
@@ -16,7 +16,7 @@ class SchedulerConfig(AppConfig):
         from scheduler.service import users
         from scheduler.signals import pruning
 
-        for model in self.apps.get_models():
+        for model in apps.get_models():
             if issubclass(model, get_user_model()):  # a proxy's signals name the proxy
                 post_save.connect(users.stop_work_if_inactive, model)
                 post_delete.connect(users.delete_belongings, model)

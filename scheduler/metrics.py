@@ -59,9 +59,8 @@ class Collector:
         yield outcomes
 
         firsts = recent.filter(trigger=Trigger.SCHEDULE, attempt=1, started_at__isnull=False).order_by("-finished_at")
-        seconds = [
-            (start - due).total_seconds() for due, start in firsts.values_list("scheduled_at", "started_at")[:SAMPLE]
-        ]
+        times = firsts.values_list("scheduled_at", "started_at")[:SAMPLE]
+        seconds = [(start - due).total_seconds() for due, start in times if start]
         lateness = Gauge("belfry_lateness_seconds", "From due to started, for those runs.", labels=["quantile"])
         for percent in (50, 90, 99) if seconds else ():
             lateness.add_metric([str(percent / 100)], quantiles(seconds * 2, n=100, method="inclusive")[percent - 1])

@@ -8,9 +8,8 @@ from typing import Annotated, Any, NotRequired, Required, get_type_hints
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema
-from typing_extensions import TypedDict
 
-from scheduler.validation import walk
+from scheduler.validation import object_of, walk
 
 SECRET_ENDING = re.compile(
     r"((pass(word|wd|phrase)|secret|credential|(api|private|access|secret|signing|encryption|auth|license)key)s?"
@@ -57,9 +56,9 @@ class Signature:
     def adapter(self) -> pydantic.TypeAdapter[Any]:
         named = [p for p in self.parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         takes_anything = any(p.kind is p.VAR_KEYWORD for p in self.parameters)
-        shape: Any = TypedDict("Input", {p.name: self.field(p) for p in named})  # type: ignore[misc,operator]
-        shape.__pydantic_config__ = {"extra": "allow" if takes_anything else "forbid", "arbitrary_types_allowed": True}
-        return pydantic.TypeAdapter(shape)
+        adapter = object_of({p.name: self.field(p) for p in named}, takes_others=takes_anything)
+        adapter.rebuild()
+        return adapter
 
     def field(self, parameter: inspect.Parameter) -> Any:
         annotation = self.annotation(parameter)

@@ -4,11 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import pydantic
 import pydantic_core
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from typing_extensions import TypedDict
 
 MAX_JSON_BYTES = 256 * 1024
 MAX_JSON_DEPTH = 20
@@ -32,6 +33,14 @@ def keyed_by_field(error: pydantic.ValidationError) -> ValidationError:
         field, *rest = path or [NON_FIELD_ERRORS]
         by_field[field].append(f"{'.'.join(rest)}: {cause}" if rest else cause)
     return ValidationError(by_field)
+
+
+def object_of(fields: dict[str, Any], *, takes_others: bool = False) -> pydantic.TypeAdapter[Any]:
+    """A validator of dicts with these keys and types, built when it is first used."""
+    config = {"extra": "allow" if takes_others else "forbid", "arbitrary_types_allowed": True, "defer_build": True}
+    shape = cast(Any, TypedDict)("Input", fields)
+    shape.__pydantic_config__ = config
+    return pydantic.TypeAdapter(shape)
 
 
 def cleaned(kind: Any, value: Any, field: str) -> Any:

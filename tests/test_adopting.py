@@ -48,7 +48,7 @@ LOOK_AT_THE_RESULT = """
     from django.test import Client
     from shop.models import Member
 
-    assert not [name for name in ("pydantic_ai", "mcp", "celery", "apprise", "psycopg", "project") if importlib.util.find_spec(name)]
+    assert not any(map(importlib.util.find_spec, ["pydantic_ai", "mcp", "celery", "apprise", "psycopg", "project"]))
     assert pathlib.Path(scheduler.__file__).with_name("py.typed").exists() and finders.find("scheduler/events.js")
     client = Client(SERVER_NAME="localhost")
     client.force_login(member := Member.objects.get())
@@ -89,7 +89,10 @@ def test_the_wheel_runs_a_task_in_a_new_project_with_its_own_user_model(python, 
         "shop/tasks.py": TASKS,
         "shop/models.py": MODELS,
         "site_/settings.py": f"INSTALLED_APPS += {['shop', *apps]}\nAUTH_USER_MODEL = 'shop.Member'",
-        "site_/urls.py": f"from django.urls import include\nurlpatterns += [path('api/', include(f'{{app}}.urls')) for app in {apps}]",
+        "site_/urls.py": f"""
+            from django.urls import include
+            urlpatterns += [path("api/", include(app + ".urls")) for app in {apps}]
+        """,
     }
     (tmp_path / "shop").mkdir()
     for name, text in additions.items():

@@ -82,7 +82,7 @@ def firing_refused(reasons: dict[int, str], now: datetime) -> None:
     """Say so the first time, not at every occurrence."""
     if reasons:
         latest = Subquery(Run.objects.filter(schedule=OuterRef("pk")).order_by("-scheduled_at").values("reason")[:1])
-        schedules = Schedule.objects.filter(pk__in=reasons).only("name", "owner_id").annotate(latest_reason=latest)
+        schedules: Any = Schedule.objects.filter(pk__in=reasons).only("name", "owner_id").annotate(latest_reason=latest)
         news = [schedule for schedule in schedules if schedule.latest_reason != reasons[schedule.pk]]
         notify([notice("schedule.failed", s, f"{s.name} did not run", reasons[s.pk], now.timestamp()) for s in news])
 

@@ -34,7 +34,7 @@ def claim(
             is_last = attempt - run.attempts_before >= run.max_attempts
             if run.id in held or not claimant.admit(run.task_type, run.queue, is_last):
                 break
-            jobs.append(Job(run.id, attempt, *run[2:10], standalone=not (run.rearms or run.parent_id)))  # type: ignore[misc]
+            jobs.append(Job(run.id, attempt, *run[2:10], standalone=not (run.rearms or run.parent_id)))
         bulk.update(
             Run,
             [job.id for job in jobs],

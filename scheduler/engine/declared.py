@@ -53,8 +53,9 @@ def reconcile() -> None:
                 continue
             fields = fields_of(name)
             versions = [*(old for old in seen[-REMEMBERED:] if old != version), version]
+            fields["metadata"] = (fields["metadata"] or {}) | {"versions": versions}
             try:
-                service.upsert_schedule(**fields | {"metadata": (fields["metadata"] or {}) | {"versions": versions}})
+                service.upsert_schedule(**fields)
             except ValidationError as error:
                 raise ImproperlyConfigured(f"The declared schedule {name!r} is invalid: {error.message_dict}") from None
 

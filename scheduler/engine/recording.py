@@ -19,7 +19,8 @@ Ended = tuple[Job, Outcome]
 
 def record(worker: str, ended: Sequence[Ended], now: datetime) -> list[Ended]:
     """Store the outcomes. Returns those to offer again, because someone else has their rows locked."""
-    plain, rest = [], []
+    plain: list[Ended] = []
+    rest: list[Ended] = []
     for pair in ended:
         (plain if is_plain_success(*pair) else rest).append(pair)
     if plain and not record_plain_successes(worker, plain):

@@ -210,7 +210,7 @@ def finish(runs: list[Run], schedules: dict[int, Schedule], now: datetime) -> No
 
 def rearm(runs: list[Run]) -> None:
     """Start the next fixed delay."""
-    ended_at = {run.schedule_id: run.finished_at for run in runs}
+    ended_at = {run.schedule_id: run.finished_at for run in runs if run.schedule_id and run.finished_at}
     unarmed = Schedule.objects.filter(
         pk__in=ended_at, type=ScheduleType.FIXED_DELAY, status=ScheduleStatus.ACTIVE, next_run_at=None
     )

@@ -1,6 +1,6 @@
 """What the three apps' models share."""
 
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from django.conf import settings
 from django.db import models, router
@@ -48,7 +48,8 @@ class SharedQuerySet(PrimaryQuerySet[M]):
 class Model(models.Model):
     id = models.BigAutoField(primary_key=True)
 
-    objects: Any = PrimaryQuerySet.as_manager()
+    if not TYPE_CHECKING:  # mypy would not let subclasses bring their own
+        objects = PrimaryQuerySet.as_manager()
 
     class Meta:
         abstract = True
@@ -70,8 +71,9 @@ class OwnerField(models.ForeignKey):
     forward_related_accessor_class = OwnerDescriptor
 
     def __init__(self, **options: Any) -> None:
-        fixed = {"to": settings.AUTH_USER_MODEL, "on_delete": models.DO_NOTHING, "db_constraint": False}
-        super().__init__(**(options | fixed | {"related_name": "+"}))
+        fixed: dict[str, Any] = {"to": settings.AUTH_USER_MODEL, "on_delete": models.DO_NOTHING, "db_constraint": False}
+        options.update(fixed, related_name="+")
+        super().__init__(**options)
 
 
 class SparseIndex(models.Index):

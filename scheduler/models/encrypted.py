@@ -19,7 +19,7 @@ class UnreadableSecret(PermanentError):
 
 def cipher() -> MultiFernet:
     """Encrypts with the first key, and decrypts with any."""
-    keys = [key.get_secret_value() for key in config().ENCRYPTION_KEYS]
+    keys: list[str | bytes] = [key.get_secret_value() for key in config().ENCRYPTION_KEYS]
     keys += [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     digests = (salted_hmac("belfry.secrets", "key", secret=key, algorithm="sha256").digest() for key in keys)
     return MultiFernet([Fernet(base64.urlsafe_b64encode(digest)) for digest in digests])
@@ -47,4 +47,5 @@ class SealedField(models.TextField):
     """Holds what `seal` returns, so that no dump or page can show the secret. `rotatesecrets` finds it by its type."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**(options | {"editable": False}))
+        options["editable"] = False
+        super().__init__(**options)

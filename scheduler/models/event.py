@@ -31,7 +31,7 @@ class EventBatch(Model):
 class Event(Model):
     """Something that happened, written in the transaction that made it happen."""
 
-    id = models.BigIntegerField(primary_key=True)  # type: ignore[assignment]
+    id = models.BigIntegerField(primary_key=True)
     type = models.CharField(max_length=50)
     created_at = models.DateTimeField()
     schedule = loose_link("scheduler.Schedule", "events")

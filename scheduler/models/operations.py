@@ -1,6 +1,7 @@
 """What schedulers share in order to work together."""
 
 import hashlib
+from typing import Any
 
 from django.db import models
 from django.db.models.functions import Now
@@ -10,7 +11,7 @@ from scheduler.models.base import Model, PrimaryQuerySet
 
 
 class DatabaseNow(Now):
-    def as_mysql(self, compiler, connection, **context):  # type: ignore[no-untyped-def]
+    def as_mysql(self, compiler: Any, connection: Any, **context: Any) -> Any:
         return self.as_sql(compiler, connection, template="UTC_TIMESTAMP(6)", **context)
 
 
@@ -72,13 +73,13 @@ class Mutex(Model):
     class Meta(Model.Meta):
         default_permissions = ()
 
-    @classmethod
-    def acquire(cls, name: str, *, wait: bool = True) -> bool:
+    @staticmethod
+    def acquire(name: str, *, wait: bool = True) -> bool:
         """Lock the name until the transaction ends."""
         digest = hashlib.sha256(name.encode()).hexdigest()
-        row = cls.objects.filter(name=digest).values_list("pk")
+        row = Mutex.objects.filter(name=digest).values_list("pk")
         if not row.exists():
-            cls.objects.bulk_create([cls(name=digest)], ignore_conflicts=True)
+            Mutex.objects.bulk_create([Mutex(name=digest)], ignore_conflicts=True)
         return bool(row.select_for_update(skip_locked=not wait))
 
 

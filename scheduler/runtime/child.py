@@ -73,7 +73,7 @@ class PlainChild(Child):
                 if kind == "jobs":
                     self.execute(databases, *details)
 
-    def execute(self, databases: list[Any], jobs: list[tuple[Any, ...]], start_by: float) -> None:
+    def execute(self, databases: Any, jobs: list[tuple[Any, ...]], start_by: float) -> None:
         for job in jobs:
             outcome = Execution(Job._make(job), self.share_output).run()
             self.wire.send("outcome", job[0], *outcome)

@@ -160,7 +160,8 @@ class PlainLane(Lane):
             self.start_process(now)
 
     def next_chunk(self, limit: int) -> list[Claim]:
-        chunk, seconds = [], 0.0
+        chunk: list[Claim] = []
+        seconds = 0.0
         while self.pending and len(chunk) < limit:
             seconds += self.pace.get(self.pending[0].job.task_type, QUICK)
             if chunk and seconds > CHUNK_SECONDS:

@@ -146,10 +146,10 @@ def last_run(schedule: Schedule) -> datetime | None:
 
 
 def first_occurrence(schedule: Schedule, now: datetime) -> datetime | None:
-    if schedule.type != ScheduleType.ONE_TIME:
+    if schedule.run_at is None:
         return schedule.timing.next_after(now)
     # A time just past still runs, but never as an occurrence that has already fired.
-    first = schedule.timing.next_after(schedule.run_at - TICK)  # type: ignore[operator]
+    first = schedule.timing.next_after(schedule.run_at - TICK)
     fired = schedule.last_occurrence_at
     return max(now, fired + TICK) if first and fired and first <= fired else first
 

@@ -1,15 +1,14 @@
 """The fields that callers may give a schedule, and their limits."""
 
 from datetime import datetime, timedelta, tzinfo
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
-from typing_extensions import TypedDict
 
 from scheduler import choices
 from scheduler.task_input import without_secrets
-from scheduler.validation import JsonObject, keyed_by_field, snake_case, text
+from scheduler.validation import JsonObject, keyed_by_field, object_of, snake_case, text
 
 CENTURY = 100 * 365 * 86400
 YEAR = 366 * 86400
@@ -31,7 +30,8 @@ def choice(options: type) -> Any:
 
 
 Moment = Annotated[datetime, BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value)]
-Names = Annotated[list[text(255, 1)], Field(max_length=50), AfterValidator(lambda names: [*dict.fromkeys(names)])]  # type: ignore[valid-type]
+Name: Any = text(255, 1)
+Names = Annotated[list[Name], Field(max_length=50), AfterValidator(lambda names: [*dict.fromkeys(names)])]
 
 # None, or an empty string, asks for the field's default.
 TYPES: dict[str, Any] = {
@@ -79,9 +79,7 @@ TYPES: dict[str, Any] = {
     "confirmation_policy": choice(choices.ConfirmationPolicy),
 }
 
-Shape: Any = TypedDict("Shape", {name: kind | None for name, kind in TYPES.items()}, total=False)  # type: ignore[misc]
-Shape.__pydantic_config__ = {"extra": "forbid", "defer_build": True}
-shape = pydantic.TypeAdapter(Shape)
+shape = object_of({name: NotRequired[kind | None] for name, kind in TYPES.items()})
 
 
 def clean(fields: dict[str, Any]) -> dict[str, Any]:

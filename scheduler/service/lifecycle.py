@@ -88,7 +88,7 @@ def delete_schedule(schedule: Schedule, actor: AnyActor = None) -> Schedule:
 def move_next_run(schedule: Schedule | int, when: datetime) -> None:
     """For an app: run an active fixed-delay schedule at this time instead. It does nothing while a run is under way."""
     armed = Schedule.objects.filter(type=ScheduleType.FIXED_DELAY, next_run_at__isnull=False)
-    if armed.filter(pk=getattr(schedule, "pk", schedule)).update(next_run_at=when):
+    if armed.filter(pk=schedule if isinstance(schedule, int) else schedule.pk).update(next_run_at=when):
         db.wake_schedulers("schedules")
 
 

@@ -145,7 +145,7 @@ def retry_runs(runs: Iterable[Run], actor: AnyActor = None) -> list[Run]:
         owners = access.owners(run.owner_id for run in locked)
         for run in locked:
             access.require_manager(actor, run)
-            schedule = schedules.get(run.schedule_id)
+            schedule = schedules.get(run.schedule_id or 0)
             if not (objection_to_retry(run, schedule, actor) or lapsed_right(run, schedule, owners)):
                 chosen.append(run)
                 if schedule:
@@ -194,7 +194,7 @@ def lapsed_right(work: Run | Schedule, schedule: Schedule | None, owners: dict[A
 
 
 def lock_run(run: Run, actor: Actor) -> Run:
-    list(Schedule.objects.filter(pk=run.schedule_id).select_for_update().values_list("pk"))
+    list(Schedule.objects.filter(pk=run.schedule_id or 0).select_for_update().values_list("pk"))
     current = Run.objects.select_for_update().filter(pk=run.pk).first()
     access.require_manager(actor, current or run)
     if current is None:
@@ -243,7 +243,7 @@ def requeue(runs: list[Run], schedules: dict[int, Schedule], actor: Actor, now: 
     ids = [run.pk for run in runs]
     for start in range(0, len(ids), RETRIED_AT_ONCE):
         Run.objects.filter(parent_id__in=ids[start : start + RETRIED_AT_ONCE]).update(awaited=False)
-    once = Schedule.objects.filter(pk__in={run.schedule_id for run in runs}, type=ScheduleType.ONE_TIME)
+    once = Schedule.objects.filter(pk__in=list(schedules), type=ScheduleType.ONE_TIME)
     once.filter(status=ScheduleStatus.FAILED).update(status=ScheduleStatus.COMPLETED)
     return announce(runs, "run.retried", actor)
 

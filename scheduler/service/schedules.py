@@ -72,7 +72,7 @@ def upsert_schedules(items: Iterable[dict[str, Any]], actor: AnyActor = None) ->
 
 
 def upsert(cleaned: list[dict[str, Any]], digests: list[str], actor: Actor, now: datetime) -> list[Schedule]:
-    stored = {}
+    stored: dict[str | None, Schedule] = {}
     for start in range(0, len(digests), LOOKED_UP_AT_ONCE):
         found = Schedule.objects.filter(key_digest__in=digests[start : start + LOOKED_UP_AT_ONCE])
         stored |= {schedule.key_digest: schedule for schedule in found.order_by("pk").select_for_update()}
@@ -185,7 +185,7 @@ def store_new(schedules: Sequence[Schedule], actor: Actor) -> None:
 
 def share_history(schedule: Schedule) -> None:
     """Runs and events are seen by whoever sees their schedule."""
-    audience = {"owner_id": schedule.owner_id, "visibility": schedule.visibility}
+    audience: dict[str, Any] = {"owner_id": schedule.owner_id, "visibility": schedule.visibility}
     roots = Run.objects.filter(schedule=schedule)
     if descendants := list(Run.objects.filter(root__in=roots).values_list("pk", flat=True)):
         bulk.update(Run, descendants, {}, **audience)

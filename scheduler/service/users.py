@@ -25,7 +25,7 @@ def delete_belongings(instance: Any, **kwargs: Any) -> None:
     with db.atomic():
         Attempt.objects.filter(run__owner_id=instance.pk).delete()
         # The scheduler's own go last, whatever the apps' order, since others protect the credentials that they use.
-        for model in sorted(reversed(list(apps.get_models())), key=lambda model: model._meta.app_label == "scheduler"):
+        for model in sorted(apps.get_models(), key=lambda model: model._meta.app_label == "scheduler"):
             for field in model._meta.local_fields:
                 if isinstance(field, OwnerField):
                     model._base_manager.filter(**{field.attname: instance.pk}).delete()
