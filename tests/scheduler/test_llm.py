@@ -84,6 +84,13 @@ def test_a_silent_model_times_out(model):
     released.set()
 
 
+def test_a_request_gets_the_models_own_time_limit_not_that_of_other_traffic(model, settings):
+    settings.SCHEDULER = {"MODEL": model.setting | {"timeout_seconds": 90}}
+    model.say({"urgent": True})
+    ask()
+    assert float(model.requests[0].headers["X-Stainless-Read-Timeout"]) == 90
+
+
 def test_without_a_model_the_error_says_what_to_set():
     assert not llm.is_configured()
     with pytest.raises(llm.ModelError, match=r'SCHEDULER\["MODEL"\]'):
