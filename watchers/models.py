@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 from django.utils import timezone
@@ -70,7 +70,7 @@ class Watcher(Model):
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    objects = WatcherQuerySet.as_manager()
+    objects: ClassVar = WatcherQuerySet.as_manager()
 
     class Meta(Model.Meta):
         indexes = [index_when_set("watcher_schedule", "schedule")]
@@ -122,7 +122,7 @@ class WatcherEvent(Model):
     handled_at = models.DateTimeField(null=True, blank=True, help_text="When its disposition was carried out.")
     notification = loose_link("reminders.Notification", "+", editable=False)  # shared by the events of a digest
 
-    objects = EventQuerySet.as_manager()
+    objects: ClassVar = EventQuerySet.as_manager()
 
     class Meta(Model.Meta):
         verbose_name = "event"

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.db import models
 from django.utils.timezone import now
 
@@ -37,7 +39,7 @@ class ChannelBinding(Model):
     claim_expires_at = models.DateTimeField(null=True, editable=False)
     link_digest = models.CharField(max_length=64, null=True, editable=False)  # noqa: DJ001
 
-    objects = BindingQuerySet.as_manager()
+    objects: ClassVar = BindingQuerySet.as_manager()
 
     class Meta(Model.Meta):
         verbose_name = "channel"

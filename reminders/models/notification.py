@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.db import models
 from django.utils.timezone import now
 
@@ -45,7 +47,7 @@ class Notification(Model):
     in_inbox = models.BooleanField(default=False, help_text="It was sent there, or reached its owner nowhere else.")
     read_at = models.DateTimeField(null=True, blank=True)
 
-    objects = NotificationQuerySet.as_manager()
+    objects: ClassVar = NotificationQuerySet.as_manager()
 
     class Meta(Model.Meta):
         constraints = [models.UniqueConstraint(name="notification_once", fields=["dedupe_digest"])]
@@ -82,7 +84,7 @@ class Delivery(Model):
     error = models.TextField(blank=True)
     delivered_at = models.DateTimeField(null=True, blank=True)
 
-    objects = PrivateQuerySet.as_manager()
+    objects: ClassVar = PrivateQuerySet.as_manager()
 
     class Meta(Model.Meta):
         verbose_name_plural = "deliveries"

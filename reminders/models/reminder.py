@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import ClassVar
 
 from django.db import models
 from django.utils.timezone import now
@@ -58,7 +59,7 @@ class Reminder(Model):
     created_at = models.DateTimeField(default=now, editable=False)
     cancelled_at = models.DateTimeField(null=True, editable=False)
 
-    objects = ReminderQuerySet.as_manager()
+    objects: ClassVar = ReminderQuerySet.as_manager()
 
     class Meta(Model.Meta):
         indexes = [

@@ -1,6 +1,6 @@
 """What the three apps' models share."""
 
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from django.conf import settings
 from django.db import models, router
@@ -48,8 +48,7 @@ class SharedQuerySet(PrimaryQuerySet[M]):
 class Model(models.Model):
     id = models.BigAutoField(primary_key=True)
 
-    if not TYPE_CHECKING:  # mypy would not let subclasses bring their own
-        objects = PrimaryQuerySet.as_manager()
+    objects: ClassVar = PrimaryQuerySet.as_manager()
 
     class Meta:
         abstract = True

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.db import models
 from django.utils import timezone
 
@@ -25,7 +27,7 @@ class Conversation(Model):
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    objects = ConversationQuerySet.as_manager()
+    objects: ClassVar = ConversationQuerySet.as_manager()
 
     class Meta(Model.Meta):
         indexes = [

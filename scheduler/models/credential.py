@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 from django.utils import timezone
@@ -17,7 +17,7 @@ class Credential(Model):
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    objects = PrivateQuerySet.as_manager()
+    objects: ClassVar = PrivateQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from django.db import models
 
 from scheduler.choices import Visibility
@@ -41,7 +43,7 @@ class Event(Model):
     actor = models.CharField(max_length=255, blank=True, help_text="Who did it; empty for the engine and host code.")
     data = models.JSONField(default=dict)
 
-    objects = SharedQuerySet.as_manager()
+    objects: ClassVar = SharedQuerySet.as_manager()
 
     class Meta(Model.Meta):
         default_permissions = ("view",)

@@ -1,7 +1,7 @@
 """What schedulers share in order to work together."""
 
 import hashlib
-from typing import Any
+from typing import Any, ClassVar
 
 from django.db import models
 from django.db.models.functions import Now
@@ -39,7 +39,7 @@ class Worker(Model):
     lease_expires_at = models.DateTimeField()
     ticked_at = models.DateTimeField(help_text="When its loop was last seen to turn.")
 
-    objects = WorkerQuerySet.as_manager()
+    objects: ClassVar = WorkerQuerySet.as_manager()
 
     class Meta(Model.Meta):
         default_permissions = ()

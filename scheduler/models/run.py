@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import ClassVar
 
 from django.db import models
 
@@ -71,7 +72,7 @@ class Run(Model):
     spawn_key = models.CharField(max_length=64, blank=True, default="", db_default="")
     awaited = models.BooleanField(default=False, db_default=False)  # spawned by its parent's current attempt
 
-    objects = RunQuerySet.as_manager()
+    objects: ClassVar = RunQuerySet.as_manager()
 
     class Meta(Model.Meta):
         constraints = [models.UniqueConstraint(name="run_occurrence", fields=["schedule", "scheduled_at"])]

@@ -1,5 +1,6 @@
 from datetime import datetime
 from itertools import islice
+from typing import ClassVar
 
 from django.db import models
 from django.utils.timezone import now
@@ -96,7 +97,7 @@ class Schedule(Model):
     created_at = models.DateTimeField(default=now, editable=False)
     updated_at = models.DateTimeField(default=now, editable=False)
 
-    objects = ScheduleQuerySet.as_manager()
+    objects: ClassVar = ScheduleQuerySet.as_manager()
 
     class Meta(Model.Meta):
         permissions = [("administer", "Can administer the scheduler"), ("run_command", "Can run listed commands")]
