@@ -29,7 +29,7 @@ def check_input(task_input: dict[str, Any]) -> None:
     validate=check_input,
     max_attempts=10,
     timeout_seconds=120,
-    defaults={"missed_run_policy": "run_once", "concurrency_policy": "allow_overlap"},
+    defaults={"missed_run_policy": "run_once", "concurrency_policy": "allow_overlap", "visibility": "private"},
 )
 async def show(
     context: Context,

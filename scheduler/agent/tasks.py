@@ -28,7 +28,14 @@ def check_input(task_input: dict[str, Any]) -> None:
         raise ValueError(f"message must have from 1 to {transcript.LONGEST_MESSAGE:,} characters")
 
 
-@task("agent.turn", public=True, validate=check_input, on_finish=results.conclude, **TURN)
+@task(
+    "agent.turn",
+    public=True,
+    validate=check_input,
+    defaults={"visibility": "private"},  # its result can repeat whatever the agent read
+    on_finish=results.conclude,
+    **TURN,
+)
 async def scheduled_turn(context: Context, message: str) -> None:
     """Have the agent carry out these instructions, and tell the owner the result."""
     await take_turn(context, await sync_to_async(open_firing)(context, message))

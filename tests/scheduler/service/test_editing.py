@@ -224,3 +224,11 @@ def test_a_rollback_leaves_nothing_but_a_refusals_event(transactional_db, make_s
         event_recorded.disconnect(receiver)
     assert not Schedule.objects.exists()
     assert heard == [Event.objects.get().type] == ["schedule.permission_denied"]
+
+
+@pytest.mark.parametrize("task_type", ["agent.turn", "reminder.show"])
+def test_personal_work_is_private_unless_its_owner_shares_it(make_schedule, make_user, user, model, task_type):
+    fields = {"task_input": {"message": "Summarise my mail."}, "actor": user}
+    make_schedule(task_type, **fields)
+    shared = make_schedule(task_type, visibility="user", **fields)
+    assert list(Schedule.objects.visible_to(make_user("operator", "scheduler.administer"))) == [shared]
