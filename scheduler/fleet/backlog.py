@@ -1,7 +1,6 @@
 """What a routed queue has for Celery's workers to do."""
 
 from collections import Counter
-from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
@@ -55,16 +54,12 @@ def free_places() -> dict[str, int]:
 
 def claim_next(claimant: Claimant, queue: str, now: datetime) -> list[Job]:
     """Claim the queue's most urgent run, if it has one."""
-    unlimited = [name for name, known in task_types.items() if not known.max_concurrency]
-
-    def claim(names: Collection[str]) -> list[Job]:
-        return claiming.claim(claimant, names, QueueFilter([queue]), 1, now)[0] if names else []
-
-    # A limited task type is claimed on its own, and by one worker at a time.
-    for _ in range(CLAIM_TRIES if len(unlimited) < len(task_types) else 0):
-        first = startable(queue, 1, now)
-        if not first or first[0].task_type in unlimited:
+    for _ in range(CLAIM_TRIES):  # a limited task type is claimed on its own, and by one worker at a time
+        if not (ready := startable(queue, 1, now)):
             break
-        if jobs := claim([first[0].task_type]):
+        first = task_types[ready[0].task_type]
+        unlimited = [name for name, known in task_types.items() if not known.max_concurrency]
+        names = [first.name] if first.max_concurrency else unlimited
+        if jobs := claiming.claim(claimant, names, QueueFilter([queue]), 1, now)[0]:
             return jobs
-    return claim(unlimited)
+    return []

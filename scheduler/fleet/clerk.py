@@ -16,14 +16,13 @@ from scheduler.runtime.recorder import LOCKED_PAUSE, Recorder
 from scheduler.runtime.review import review
 from scheduler.runtime.role import Role
 
-SHIFT_SECONDS = 0.5  # one message serves quick runs for this long; then Celery's other tasks get their turn
-
 
 @dataclass
 class Shift:
-    """The work that one message asks for."""
+    """The work that one message asks for: one run, and more while those take under `seconds` together."""
 
     queue: str
+    seconds: float
     ends_at: float = float("inf")
 
 
@@ -93,7 +92,7 @@ class Clerk(Role):
     def claim(self, shift: Shift) -> None:
         clock = time.monotonic()
         jobs = backlog.claim_next(self, shift.queue, timezone.now()) if clock < shift.ends_at else []
-        shift.ends_at, self.review_at = min(shift.ends_at, clock + SHIFT_SECONDS), clock + config().POLL_SECONDS
+        shift.ends_at, self.review_at = min(shift.ends_at, clock + shift.seconds), clock + config().POLL_SECONDS
         with self.handover:
             if self.shift is not shift:  # it was called off meanwhile, so a review must hand the run back
                 self.may_have_orphans = True

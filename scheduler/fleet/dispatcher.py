@@ -1,6 +1,6 @@
 """The scheduler's thread that tells Celery when a routed queue has runs ready.
 
-A message names only the queue. The runs stay in the database, so one that is lost or repeated costs only time.
+A message holds only a queue and a time. The runs stay in the database, so one that is lost or repeated costs only time.
 """
 
 import threading
@@ -99,7 +99,7 @@ class Dispatcher(Role):
             options = {"queue": config().CELERY_QUEUES[queue], "retry": False, "ignore_result": True}
             producer = self.app.amqp.Producer(self.broker, auto_declare=False)
             for _ in range(count):
-                self.app.send_task(celery_app.EXECUTE, [queue], producer=producer, **options)
+                self.app.send_task(celery_app.EXECUTE, [queue, time.time()], producer=producer, **options)
         except Exception as error:  # each transport has errors of its own
             if time.monotonic() > self.warned_at + COMPLAIN_EVERY:
                 self.warned_at = time.monotonic()

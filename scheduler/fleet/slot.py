@@ -29,9 +29,9 @@ class Slot:
         self.clerk = Clerk(self.pool, queues, self.on_grant)
         self.clerk.start()
 
-    def serve(self, queue: str) -> None:
-        """Execute what the queue has ready, for one shift. Without a database it gives up after a lease's time."""
-        self.clerk.assign(Shift(queue))
+    def serve(self, shift: Shift) -> None:
+        """Work the shift. Without a database it gives up after a lease's time."""
+        self.clerk.assign(shift)
         try:
             give_up_at = time.monotonic() + config().LEASE_SECONDS
             while self.clerk.shift or self.is_executing():

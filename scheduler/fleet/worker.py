@@ -1,5 +1,6 @@
 """The Celery task that the dispatcher's messages call."""
 
+import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from scheduler.fleet.slot import Slot
 
 NO_TIME_LIMIT = 10 * 365 * 24 * 3600  # None would mean the worker's own limit, and each run has its own
+SHIFT_SECONDS = 0.5  # then Celery's other tasks get their turn
+FRESH_SECONDS = 1
 
 slots: list["Slot"] = []
 free: list["Slot"] = []
@@ -25,12 +28,16 @@ def install() -> None:
     signals.worker_shutdown.connect(close_slots)
 
 
-def execute(task: Any, queue: str) -> None:
+def execute(task: Any, queue: str, sent_at: float) -> None:
+    from scheduler.fleet.clerk import Shift
+
     if queue not in config().CELERY_QUEUES or switched_off():
         return
+    # A message that had to wait has others behind it. Those would pile up if each went on to further runs.
+    shift = Shift(queue, SHIFT_SECONDS if time.time() < sent_at + FRESH_SECONDS else 0)
     slot = free_slot(task.app)
     try:
-        slot.serve(queue)
+        slot.serve(shift)
     finally:
         free.append(slot)
 

@@ -218,7 +218,7 @@ def test_duplicate_messages_find_nothing_to_claim_even_in_a_pool_of_threads(flee
     assert (due.runs.get().status, fleet.broker.client.llen("celery")) == ("queued", 1)
     with existing.app.connection_for_write(fleet.broker.url) as broker:
         for queue in ("far", "far", "far", "not routed"):
-            existing.app.send_task(EXECUTE, [queue], queue="celery", connection=broker)
+            existing.app.send_task(EXECUTE, [queue, 0], queue="celery", connection=broker)
 
     worker = fleet.start_worker("--pool", "threads", "--loglevel", "info")
     wait_until(lambda: worker.output.count("succeeded in") == 5, message=lambda: worker.output)
