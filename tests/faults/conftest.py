@@ -1,9 +1,13 @@
 import pytest
+from django.db import connections
+from django.db.utils import ConnectionHandler
 from django.utils import timezone
 
 from scheduler import service
 from scheduler.models import Run
 from tests.faults.trail import Trail
+from tests.support.postgres import own_postgres
+from tests.support.processes import manage
 from tests.support.waiting import wait_until
 
 
@@ -41,3 +45,26 @@ def finished(transactional_db):
         lambda: Run.objects.filter(finished_at__isnull=False).count() >= count,
         message=lambda: f"unfinished: {list(Run.objects.unfinished().values('pk', 'status', 'reason')[:10])}",
     )
+
+
+@pytest.fixture(scope="package")
+def migrated_server():
+    with own_postgres() as server:
+        server.execute("CREATE DATABASE migrated")
+        migration = manage("migrate", settings={"DATABASES": {"default": server.database("migrated")}})
+        assert migration.returncode == 0, migration.stderr
+        yield server
+
+
+@pytest.fixture
+def server(migrated_server, transactional_db):
+    """The test, and the schedulers that it starts, use a fresh database on it."""
+    if migrated_server.process.poll() is not None:
+        migrated_server.start()
+    migrated_server.execute("DROP DATABASE IF EXISTS belfry WITH (FORCE)")
+    migrated_server.execute("CREATE DATABASE belfry TEMPLATE migrated")
+    usual = connections["default"]
+    connections["default"] = ConnectionHandler({"default": migrated_server.database("belfry")})["default"]
+    yield migrated_server
+    connections["default"].close()
+    connections["default"] = usual

@@ -7,37 +7,11 @@ from django.db.utils import ConnectionHandler
 from scheduler import service
 from scheduler.models import Run, Worker
 from tests.faults.trail import endings, reaches, wait_for_deaths
-from tests.support.postgres import PgBouncer, find_program, own_postgres, running
+from tests.support.postgres import PgBouncer, needs, running
 from tests.support.processes import manage
 from tests.support.waiting import wait_until
 
-pytestmark = [
-    pytest.mark.once,
-    pytest.mark.skipif(not find_program("initdb"), reason="PostgreSQL's server programs are not installed"),
-]
-
-
-@pytest.fixture(scope="module")
-def migrated_server():
-    with own_postgres() as server:
-        server.execute("CREATE DATABASE migrated")
-        migration = manage("migrate", settings={"DATABASES": {"default": server.database("migrated")}})
-        assert migration.returncode == 0, migration.stderr
-        yield server
-
-
-@pytest.fixture
-def server(migrated_server, transactional_db):
-    """The test, and the schedulers that it starts, use a fresh database on it."""
-    if migrated_server.process.poll() is not None:
-        migrated_server.start()
-    migrated_server.execute("DROP DATABASE IF EXISTS belfry WITH (FORCE)")
-    migrated_server.execute("CREATE DATABASE belfry TEMPLATE migrated")
-    usual = connections["default"]
-    connections["default"] = ConnectionHandler({"default": migrated_server.database("belfry")})["default"]
-    yield migrated_server
-    connections["default"].close()
-    connections["default"] = usual
+pytestmark = [pytest.mark.once, needs("initdb")]
 
 
 def stop(server, crash=False):
@@ -103,7 +77,7 @@ def test_idle_connections_may_time_out(server, start_scheduler, launch):
     assert endings(reaches(abandoned, "succeeded")) == ["lost", "succeeded"]
 
 
-@pytest.mark.skipif(not find_program("pgbouncer"), reason="PgBouncer is not installed")
+@needs("pgbouncer")
 def test_two_schedulers_work_behind_pgbouncer(server, start_scheduler, make_due, finished, launch, trail):
     with running(PgBouncer(server)) as pooler:
         pooled = {"DATABASES": {"default": pooler.database("belfry")}}

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from tests.support.waiting import wait_until
 
@@ -20,6 +21,10 @@ ACCOUNT = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
 def find_program(name):
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: float(path.parent.name), reverse=True)
     return shutil.which(name, path=os.pathsep.join([os.environ["PATH"], "/usr/sbin", *map(str, debian)]))
+
+
+def needs(program):
+    return pytest.mark.skipif(not find_program(program), reason=f"The program {program} is not installed")
 
 
 class Server:

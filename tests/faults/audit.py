@@ -1,0 +1,64 @@
+"""Reconciles the tasks' own account with the run table, after a chaos run."""
+
+from collections import Counter, defaultdict
+
+from scheduler.models import Attempt, Event, Run, Schedule
+
+FAULT_ENDINGS = {"lost", "interrupted"}
+
+
+def audit(trail):
+    """The cases that break each guarantee."""
+    runs = Run.objects.in_bulk()
+    return occurrences(runs.values()) | executions(runs, trail) | reports(runs)
+
+
+def grid(first, last, step):
+    return [first + step * number for number in range((last - first) // step + 1)]
+
+
+def occurrences(runs):
+    schedules = Schedule.objects.filter(name__startswith="Chaos").in_bulk()
+    expected = {(pk, at) for pk, s in schedules.items() for at in grid(s.start_at, s.end_at, s.timing.interval)}
+    recorded = Counter(
+        (run.schedule_id, at)
+        for run in runs
+        if run.schedule_id in schedules
+        for at in grid(run.scheduled_at, run.covers_until or run.scheduled_at, schedules[run.schedule_id].timing.interval)
+    )
+    return {
+        "occurrences unaccounted for": [str(each) for each in expected - set(recorded)],
+        "occurrences recorded twice": [str(each) for each, times in recorded.items() if times > 1],
+        "records of no occurrence": [str(each) for each in set(recorded) - expected],
+    }
+
+
+def executions(runs, trail):
+    starts = Counter(mark.run_id for mark in trail.marks("start"))
+    ends = {(mark.run_id, mark.attempt) for mark in trail.marks("end")}
+    interruptions = Counter(Attempt.objects.filter(ending="interrupted").values_list("run_id", flat=True))
+    broken = defaultdict(list, {"work without a run": list(set(starts) - set(runs))})
+    for pk, run in runs.items():
+        parent = runs.get(run.parent_id)
+        is_sound = run.task_type != "unruly.do" and "signal 9" not in run.error and "Its child" not in run.error
+        breaches = {
+            "stuck": not run.finished_at,
+            "at most once, yet started twice": run.max_attempts == 1 and starts[pk] > 1,
+            "started without an attempt": starts[pk] > run.attempt + interruptions[pk],
+            "too many attempts": run.attempts_used > run.max_attempts,
+            "succeeded without finishing": (
+                run.status == "succeeded" and "log" in run.task_input and (pk, run.attempt) not in ends
+            ),
+            "failed with attempts left": run.status == "failed" and run.attempts_used < run.max_attempts,
+            "failed for no fault": run.status == "failed" and is_sound and run.ending not in FAULT_ENDINGS,
+            "its parent succeeded without it": parent and parent.status == "succeeded" and run.status != "succeeded",
+        }
+        for name in filter(breaches.get, breaches):
+            broken[name].append(f"{run}: {run.status} at attempt {run.attempt}, {starts[pk]} starts. {run.error}")
+    return broken
+
+
+def reports(runs):
+    results = Counter(Event.objects.filter(type="schedule.result").values_list("run_id", flat=True))
+    scheduled = [run for run in runs.values() if run.schedule_id]
+    return {"wrong number of results": [run.pk for run in scheduled if results[run.pk] != (run.status == "succeeded")]}
