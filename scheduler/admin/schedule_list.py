@@ -1,5 +1,6 @@
 """The list of schedules."""
 
+from collections import defaultdict
 from typing import Any
 
 from django.contrib import admin
@@ -43,9 +44,11 @@ class ScheduleList(ServiceAdmin):
 
     def prepare_page(self, request: HttpRequest, schedules: list[Any]) -> None:
         super().prepare_page(request, schedules)
-        runs = sorted(latest_runs(schedules), key=lambda run: run.scheduled_at)
+        by_schedule = defaultdict(list)
+        for run in sorted(latest_runs(schedules), key=lambda run: run.scheduled_at):
+            by_schedule[run.schedule_id].append(run)
         for schedule in schedules:
-            schedule.latest_runs = [run for run in runs if run.schedule_id == schedule.pk]
+            schedule.latest_runs = by_schedule[schedule.pk]
 
     @admin.display(description="Name", ordering="name")
     def title(self, schedule: Schedule) -> str:
