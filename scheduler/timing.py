@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import NamedTuple
@@ -60,8 +61,9 @@ class Timing(NamedTuple):
         return first if first > moment else first + interval * ((moment - first) // interval + 1)
 
     def after(self, moment: datetime, last: datetime | None = None) -> Iterator[datetime]:
-        while found := self.next_after(moment, last):
-            yield (moment := found)
+        with suppress(OverflowError):  # the calendar ends with the year 9999
+            while found := self.next_after(moment, last):
+                yield (moment := found)
 
     def starting_with(self, first: datetime) -> Iterator[datetime]:
         yield first

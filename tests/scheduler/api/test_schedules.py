@@ -99,6 +99,11 @@ def test_a_preview_agrees_with_the_saved_schedule_and_saves_nothing(api, url):
     assert list(api.get(url + "next-runs/?count=101").json()) == ["count"]
 
 
+def test_next_runs_end_where_the_calendar_does(api):
+    rare = {"interval_seconds": 100 * 365 * 86400, "start_at": "8800-01-01T00:00Z", "count": 100}
+    assert len(api.post("/api/schedules/preview/", rare).json()["next_runs"]) == 12
+
+
 def test_bulk_creation_is_all_or_nothing(api):
     refused = api.post("/api/schedules/bulk/", [NEW, NEW | {"colour": 1}])
     assert (refused.json(), Schedule.objects.count()) == ({"colour": ["Item 2: Unknown name."]}, 0)
