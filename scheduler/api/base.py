@@ -37,7 +37,7 @@ class View(APIView):
     permission_classes = [IsActiveUser]
     renderer_classes = [JSONRenderer]
     parser_classes = [parsing.JSONParser, FormParser, MultiPartParser]
-    content_negotiation_class = DefaultContentNegotiation  # type: ignore[assignment]
+    content_negotiation_class = DefaultContentNegotiation
     metadata_class = Metadata
     versioning_class = None
     schema = AutoSchema()

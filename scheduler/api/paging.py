@@ -39,7 +39,7 @@ class Paging(CursorPagination):
     page_size = 50
     page_size_query_param = "page_size"
     max_page_size = 200
-    template = None  # type: ignore[assignment]
+    template = None
 
     def get_ordering(self, request: Any, queryset: Any, view: Any) -> tuple[str, ...]:
         return (view.ordering,) if isinstance(view.ordering, str) else tuple(view.ordering)

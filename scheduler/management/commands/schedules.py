@@ -164,7 +164,7 @@ def seconds(text: str) -> float:
 
 
 def local(moment: datetime | None) -> str | None:
-    return moment and f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}" if moment else None
 
 
 def readable(value: Any) -> str | None:
