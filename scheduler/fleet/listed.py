@@ -1,6 +1,7 @@
 """Registers the existing tasks that the operator lists, and the Celery task that executes routed queues."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -65,3 +66,14 @@ def on_setting_changed(setting: str, **kwargs: Any) -> None:
 @checks.register(CHECK_TAG)
 def check(**kwargs: Any) -> list[checks.Error]:
     return [checks.Error(problem, id="scheduler.E010") for problem in register()]
+
+
+@checks.register(CHECK_TAG)
+def check_default_queue(**kwargs: Any) -> list[checks.Warning]:
+    with suppress(ImproperlyConfigured):
+        is_routed = config().DEFAULTS.queue in config().CELERY_QUEUES
+        if is_routed and any(known.routine and not known.queue for known in task_types.values()):
+            message = "The default queue is routed to Celery, so reminders and polls will wait behind long tasks."
+            hint = "Route a queue of another name, and give it to your own tasks or schedules."
+            return [checks.Warning(message, hint=hint, id="scheduler.W011")]
+    return []

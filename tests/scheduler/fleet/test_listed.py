@@ -131,3 +131,9 @@ def test_a_mistake_fails_a_system_check_that_names_it(settings, mistake, message
     settings.SCHEDULER = existing.SETTINGS | mistake
     [error] = checks.run_checks(tags=[CHECK_TAG])
     assert message in error.msg
+
+
+@pytest.mark.parametrize(("queue", "warnings"), [("default", ["scheduler.W011"]), ("far", [])])
+def test_routing_the_queue_that_reminders_use_is_warned_of(settings, queue, warnings):
+    settings.SCHEDULER = existing.SETTINGS | {"CELERY_QUEUES": [queue]}
+    assert [warning.id for warning in checks.run_checks(tags=[CHECK_TAG])] == warnings

@@ -176,7 +176,7 @@ def check_max_concurrency(tmp_path):
 def test_a_killed_worker_or_a_lost_lease_stops_the_task_and_loses_nothing(fleet, tmp_path):
     log, gate = tmp_path / "log", tmp_path / "gate"
     run = start("sample.work", log=log, until_file=gate, max_attempts=20)
-    fleet.start_worker(LEASE_SECONDS=3)
+    fleet.start_worker(LEASE_SECONDS=5)
     fleet.start_local(settings={"SCHEDULER": {"LEASE_SECONDS": 3}}, **fleet.variables)
 
     pid = executing(log)
@@ -187,8 +187,15 @@ def test_a_killed_worker_or_a_lost_lease_stops_the_task_and_loses_nothing(fleet,
 
     Worker.objects.filter(in_celery=True).update(lease_expires_at=timezone.now() - timedelta(minutes=1))
     wait_until(lambda: is_gone(pid))
+
+    def latest_process():
+        return next((int(line[3]) for line in lines(log) if not is_gone(int(line[3]))), None)
+
+    pid, attempt = wait_until(latest_process), Run.objects.get(pk=run.pk).attempt
+    os.kill(celery_process(run), signal.SIGTERM)  # as a cold shutdown does
+    wait_until(lambda: is_gone(pid))
     gate.touch()
-    assert ended(run).status == "succeeded"
+    assert (ended(run).status, ended(run).attempt) == ("succeeded", attempt)
     assert [line[0] for line in lines(log)].count("end") == 1
 
 
