@@ -3,11 +3,13 @@
 import json
 import statistics
 import time
+from datetime import timedelta
 from urllib.parse import urlencode
 
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from tests.benchmarks.history import fill, scratch_database
 
@@ -50,8 +52,17 @@ def measure(user):
     return figures
 
 
+def pretend_a_scheduler_runs():
+    """Only then does the overview look for health problems."""
+    from scheduler.models import Worker
+
+    later = timezone.now() + timedelta(hours=1)
+    Worker.objects.create(name="benchmark", pid=0, concurrency=1, lease_expires_at=later, ticked_at=later)
+
+
 if __name__ == "__main__":
     with scratch_database():
+        pretend_a_scheduler_runs()
         by_role = {role: measure(user) for role, user in fill().items()}
     slowest = max((figure["ms"], role, page) for role, figures in by_role.items() for page, figure in figures.items())
     print(json.dumps({"slowest": dict(zip(("ms", "role", "page"), slowest, strict=True)), **by_role}, indent=2))
