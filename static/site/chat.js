@@ -100,6 +100,6 @@ onhashchange = () => attempt(() => (pages = 1));
 start(() => Promise.all([drawLists(), drawConversation()]));
 Belfry.listen({
   types: ["conversation", "run.held", "run.approved", "schedule.created", "schedule.updated", "schedule.confirmed", "schedule.deleted"],
-  onEvent: () => refresh().catch(() => {}),
+  onEvent: refresh,
   onReset: refresh,
 });

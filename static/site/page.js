@@ -63,10 +63,22 @@ export async function attempt(action, errorBox = $("#problem")) {
 // One redraw at a time, and at most one more waiting, however many events arrive.
 let redraw, running = Promise.resolve(), waiting = null;
 export function refresh() {
-  return (waiting ??= running.catch(() => {}).then(() => {
+  return (waiting ??= running.then(() => {
     waiting = null;
-    return (running = redraw());
+    return (running = redrawOrSayWhy());
   }));
+}
+
+let stale = false;
+async function redrawOrSayWhy() {
+  try {
+    await redraw();
+    if (stale) $("#problem").hidden = true;
+    stale = false;
+  } catch (error) {
+    stale = true;
+    Object.assign($("#problem"), { hidden: false, textContent: `This page could not be updated. ${error.message}` });
+  }
 }
 
 export function start(draw) {

@@ -52,3 +52,10 @@ def test_a_reminder_arrives_live_and_on_a_connected_channel(open_page, user, set
         expect(page).to_have_title("Reminders · Belfry")
         page.get_by_role("button", name="Cancel").click()
         expect(upcoming.get_by_role("listitem")).to_have_count(0)
+
+        page.route("**/api/**", lambda route: route.abort())
+        service.notify(owner=user, title="While the API is down")
+        expect(page.locator("#problem")).to_contain_text("could not be updated")
+        page.unroute("**/api/**")
+        service.notify(owner=user, title="Once it is back")
+        expect(page.locator("#problem")).to_be_hidden()

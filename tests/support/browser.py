@@ -47,4 +47,4 @@ def open_page(transactional_db, monkeypatch):
         yield open_page
         browser.close()
         connections.close_all()
-    assert not surprises
+    assert not surprises, surprises
