@@ -228,7 +228,7 @@ def test_duplicate_messages_find_nothing_to_claim_even_in_a_pool_of_threads(flee
             existing.app.send_task(EXECUTE, [queue, 0], queue="celery", connection=broker)
 
     worker = fleet.start_worker("--pool", "threads", "--loglevel", "info")
-    wait_until(lambda: worker.output.count("succeeded in") == 5, message=lambda: worker.output)
+    wait_until(lambda: worker.output.count("] succeeded in") == 5, message=lambda: worker.output)
     assert (due.runs.get().status, len(lines(log))) == ("succeeded", 2)
     assert Worker.objects.alive().exists()
     assert health.problems() == ["No scheduler is running."]
