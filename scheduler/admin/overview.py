@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from django.contrib import admin
 from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
-from django.db.models.functions import Left
+from django.db.models.functions import Coalesce, Left
 from django.http import HttpRequest
 from django.utils import timezone
 
@@ -59,6 +59,8 @@ class OverviewAdmin(ServiceAdmin):
         theirs = Q() if actor.is_administrator else Q(owner_id=request.user.pk)
         held = runs.unfinished(RunStatus.HELD).filter(theirs).order_by("pk")
         unconfirmed = schedules.filter(theirs, status=ScheduleStatus.PENDING_CONFIRMATION).order_by("pk")
+        # Sorting a few schedules beats walking the index of everyone's to find them, which an expression rules out.
+        soonest = "next_run_at" if actor.is_administrator else Coalesce("next_run_at", "created_at")
         holds = Hold.objects.order_by("pk")
         if not actor.is_administrator:
             holds = holds.filter(Exists(queued.filter(Q(queue=OuterRef("queue")) | Q(task_type=OuterRef("task_type")))))
@@ -80,7 +82,7 @@ class OverviewAdmin(ServiceAdmin):
             "held_count": count_up_to(held, COUNTED),
             "unconfirmed": self.with_buttons(request, unconfirmed[:SHOWN], "confirm"),
             "unconfirmed_count": count_up_to(unconfirmed, COUNTED),
-            "coming": schedules.filter(next_run_at__isnull=False).order_by("next_run_at")[:SHOWN],
+            "coming": schedules.filter(next_run_at__isnull=False).order_by(soonest)[:SHOWN],
             "failures": failures[:SHOWN],
             "failure_count": at_most(sum(group["count"] for group in failures), FAILURES_READ),
         }

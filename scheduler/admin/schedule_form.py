@@ -126,10 +126,8 @@ class ScheduleForm(ServiceForm):
         }
         for name, field in self.fields.items():
             if isinstance(field, forms.ChoiceField):
-                field.choices = choices.get(name) or [
-                    (value, label if value else "Default")
-                    for value, label in field.choices  # type: ignore[union-attr,misc]
-                ]
+                usual: Any = field.choices
+                field.choices = choices.get(name) or [(value, label if value else "Default") for value, label in usual]
 
     def shown_when(self, name: str) -> list[str]:
         """The field that decides whether this one applies, and the values for which it does."""
