@@ -1,24 +1,33 @@
 """One poll: ask the provider, then store its items and its watermark in one transaction."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic
 from asgiref.sync import sync_to_async
 
-from scheduler import PermanentError, db, redaction
+from scheduler import PermanentError, bulk, db, redaction
 from scheduler.batching import batched
+from scheduler.choices import RunStatus
 from scheduler.context import Context
 from scheduler.exceptions import RetryAfter
-from scheduler.models import Credential
+from scheduler.models import Credential, Run
 from scheduler.models.encrypted import UnreadableSecret, seal
 from scheduler.validation import describe_problems
 from watchers import intake, triage
 from watchers.models import Watcher
-from watchers.providers import Batch, ProviderError, RateLimited, Refused, WatcherProvider, providers
+from watchers.providers import Batch, Item, ProviderError, RateLimited, Refused, WatcherProvider, providers
 
 TASK = "watcher.poll"
 LONGEST_WAIT = 24 * 3600
+POSITION = ("watermark", "backlog", "wait_seconds")
+
+
+class Fetched(NamedTuple):
+    context: Context
+    watcher: Watcher  # at its new position
+    items: Sequence[Item]
 
 
 @batched
@@ -45,32 +54,46 @@ async def poll(context: Context) -> dict[str, Any] | None:
     except ProviderError as error:
         raise RetryAfter(0, str(error)) from None  # fails the run, with no traceback: the fault is not in this code
 
-    # Wrapped, so that a provider's watermark may be any JSON, even null.
-    state = {
-        "watermark": {"at": batch.watermark},
-        "backlog": batch.more,
-        "wait_seconds": min(batch.wait_seconds, LONGEST_WAIT),
-    }
-    if not batch.items and all(getattr(watcher, name) == value for name, value in state.items()):
+    before = position(watcher)
+    watcher.watermark = {"at": batch.watermark}  # wrapped, so that a provider's watermark may be any JSON, even null
+    watcher.backlog, watcher.wait_seconds = batch.more, min(batch.wait_seconds, LONGEST_WAIT)
+    if not batch.items and position(watcher) == before:
         return None
-    count = await commit_with_others((context, watcher, batch, state))
+    count = await commit_with_others(Fetched(context, watcher, batch.items))
     return {"events": count} if count else None
 
 
+def position(watcher: Watcher) -> list[Any]:
+    return [getattr(watcher, name) for name in POSITION]
+
+
 @batched
-def commit_with_others(polls: list[tuple[Context, Watcher, Batch, dict[str, Any]]]) -> list[int]:
-    """Polls that end together share a transaction, which spares SQLite's one write lock."""
+def commit_with_others(polls: list[Fetched]) -> list[int]:
+    """Polls that end together share a few statements, which spares SQLite's one write lock."""
     with db.atomic():
-        return [commit(*each) for each in polls]
+        valid = still_valid(polls)
+        bulk.update_objects([each.watcher for each in valid], POSITION)
+        counts = {each.context: store_items(each) for each in valid if each.items}
+    return [counts.get(each.context, 0) for each in polls]
 
 
-def commit(context: Context, polled: Watcher, batch: Batch, state: dict[str, Any]) -> int:
-    """Store nothing if the run was taken over, or the watcher deleted or pointed elsewhere, during the fetch."""
-    same_source = Watcher.objects.filter(pk=polled.pk, generation=polled.generation)
-    if not (context.still_current() and same_source.update(**state) and batch.items):
-        return 0
-    watcher = same_source.defer("watermark").get()
-    found = intake.store(watcher, batch.items)
+def still_valid(polls: list[Fetched]) -> list[Fetched]:
+    """Lock them, and drop any whose run was taken over, or whose watcher was deleted or pointed elsewhere."""
+    runs = Run.objects.filter(pk__in=[each.context.run_id for each in polls], status=RunStatus.RUNNING, stop="")
+    claims = set(runs.order_by("pk").select_for_update().values_list("pk", "attempt"))
+    watchers = Watcher.objects.filter(pk__in=[each.watcher.pk for each in polls])
+    sources = set(watchers.order_by("pk").select_for_update().values_list("pk", "generation"))
+    return [
+        each
+        for each in polls
+        if (each.context.run_id, each.context.attempt) in claims
+        and (each.watcher.pk, each.watcher.generation) in sources
+    ]
+
+
+def store_items(fetched: Fetched) -> int:
+    watcher = Watcher.objects.defer("watermark").get(pk=fetched.watcher.pk)  # its rules may have changed
+    found = intake.store(watcher, fetched.items)
     triage.begin(watcher, found)
     return len(found)
 

@@ -155,13 +155,13 @@ def test_another_source_starts_afresh_even_if_it_uses_the_same_ids(start, feed, 
 
 @pytest.mark.parametrize("interruption", ["repointed", "deleted", "cancelled"])
 def test_a_fetch_that_was_overtaken_stores_nothing(feed, watch, monkeypatch, interruption):
-    watcher, commit = watch(feed), polling.commit
+    watcher, still_valid = watch(feed), polling.still_valid
     interrupt = {
         "repointed": lambda: service.update_watcher(watcher, config={"url": f"{feed.url}/feed.xml"}),
         "deleted": lambda: service.delete_watcher(watcher),
         "cancelled": lambda: schedules.cancel_run(Run.objects.get()),
     }[interruption]
-    monkeypatch.setattr(polling, "commit", lambda *args: (interrupt(), commit(*args))[1])
+    monkeypatch.setattr(polling, "still_valid", lambda polls: (interrupt(), still_valid(polls))[1])
     feed.add("late")
     assert len(feed.requests) == 2
     run_due(at=watcher.next_poll_at)
