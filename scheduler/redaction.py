@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Collection
+from contextvars import ContextVar
 from typing import Any
 
 from scheduler.validation import walk
@@ -11,6 +13,7 @@ SHORTEST = 6  # anything shorter would blank ordinary words
 REMEMBERED = 10_000
 
 secrets: dict[str, None] = {}
+read_by_this_run: ContextVar[set[str]] = ContextVar("read_by_this_run")
 
 
 def remember(secret: Any) -> None:
@@ -19,22 +22,25 @@ def remember(secret: Any) -> None:
         if isinstance(value, str) and len(value) >= SHORTEST:
             secrets.pop(value, None)
             secrets[value] = None
+            read_by_this_run.get(set()).add(value)
     for oldest in list(secrets)[:-REMEMBERED] if len(secrets) > REMEMBERED else ():
         secrets.pop(oldest, None)
 
 
-def redact(text: str) -> str:
-    for secret in sorted((secret for secret in list(secrets) if secret in text), key=len, reverse=True):
+def redact(text: str, among: Collection[str] = secrets) -> str:
+    for secret in sorted((secret for secret in list(among) if secret in text), key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text
 
 
 def redact_json(value: Any) -> Any:
+    """Data loses only the secrets that this run read, or anyone could alter it by storing a word as a secret."""
+    own = read_by_this_run.get(set())
     if isinstance(value, dict):
-        return {redact(key): redact_json(item) for key, item in value.items()}
+        return {redact(key, own): redact_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return [redact_json(item) for item in value]
-    return redact(value) if isinstance(value, str) and len(value) >= SHORTEST else value
+    return redact(value, own) if isinstance(value, str) else value
 
 
 class RedactingFilter(logging.Filter):

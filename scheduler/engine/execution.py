@@ -6,7 +6,7 @@ import re
 import time
 import traceback
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from typing import Any
 
 import pydantic
@@ -50,8 +50,12 @@ class Execution:
         self.writes = 0
         self.started = time.time()
 
+    def enter(self) -> Token["Execution | None"]:
+        redaction.read_by_this_run.set(set())
+        return current.set(self)
+
     def run(self) -> Outcome:
-        token = current.set(self)
+        token = self.enter()
         try:
             try:
                 result = self.call()
@@ -62,7 +66,7 @@ class Execution:
             return self.failed(error)
 
     async def run_async(self) -> Outcome:
-        token = current.set(self)
+        token = self.enter()
         try:
             try:
                 if self.context and self.job.schedule_id and not self.task_type.internal:
@@ -140,7 +144,7 @@ def encoded_result(result: Any) -> str:
     text = encoded.decode()
     if "\\u0000" in text:
         text = ESCAPED_NUL.sub("\\1\ufffd", text)
-    return json.dumps(redaction.redact_json(json.loads(text))) if redaction.secrets else text
+    return json.dumps(redaction.redact_json(json.loads(text))) if redaction.read_by_this_run.get() else text
 
 
 def lazy_text(value: Any) -> str:

@@ -148,6 +148,12 @@ class TestResults:
         assert "rejected [redacted]" in caplog.text
         assert "hunter2" not in f"{caplog.text}{[*Attempt.objects.values()]}{[*Event.objects.values()]}"
 
+    def test_someone_elses_secret_does_not_alter_it(self, start, user):
+        credential = service.create_credential(name="Word", secret="invoice", actor=user)
+        start(lambda: bool(service.read_credential(credential.pk, user.pk)))
+        start("sample.echo", {"value": "The invoice is paid."})
+        assert [run.result for run in run_due()] == [True, "The invoice is paid."]
+
     def test_a_database_error_in_a_task_leaves_the_tests_transaction_usable(self, start):
         start(lambda: connection.cursor().execute("SELECT * FROM nowhere"), max_attempts=1)
         assert [run.status for run in run_due()] == ["failed"]
