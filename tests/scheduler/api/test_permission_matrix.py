@@ -177,7 +177,7 @@ def test_a_refusal_is_recorded_even_when_the_request_is_rolled_back(api, monkeyp
 
 
 def test_every_endpoint_of_every_app_is_closed_to_anonymous_and_inactive_users(make_user):
-    inactive = APIClient()
+    anonymous, inactive = APIClient(), APIClient()
     inactive.force_authenticate(make_user("gone", is_active=False, is_superuser=True))
     endpoints = EndpointEnumerator(get_resolver().url_patterns).get_api_endpoints()
     requests = [
@@ -185,5 +185,5 @@ def test_every_endpoint_of_every_app_is_closed_to_anonymous_and_inactive_users(m
     ]
     assert len(requests) > 30
     for method, path in [*requests, ("GET", "/api/schema/"), ("GET", "/api/docs/"), ("OPTIONS", "/api/schedules/")]:
-        for client in (APIClient(), inactive):
+        for client in (anonymous, inactive):
             assert client.generic(method, path, json.dumps({}), "application/json").status_code == 403, (method, path)
