@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
 class Claimant(Protocol):
     """Someone who executes runs, and knows how many more they can take."""
 
-    worker: str
+    @property
+    def worker(self) -> str: ...
 
     def admit(self, task_type: str, queue: str, last_attempt: bool) -> bool: ...

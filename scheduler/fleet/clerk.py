@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from django.utils import timezone
 
+from scheduler.choices import Ending
 from scheduler.conf import config
+from scheduler.engine.work import Outcome
 from scheduler.fleet import backlog
 from scheduler.runtime.claim import Claim
 from scheduler.runtime.lease import RENEWALS_PER_LEASE, Lease
@@ -24,6 +26,12 @@ class Shift:
     queue: str
     seconds: float
     ends_at: float = float("inf")
+    restarted: bool = False
+
+    def note(self, outcome: Outcome | None) -> None:
+        """The pool hands a run back if its child was slow to start. That must not use the message up."""
+        if outcome and outcome.ending == Ending.UNSTARTED and not self.restarted:
+            self.ends_at, self.restarted = float("inf"), True
 
 
 class Clerk(Role):
@@ -47,6 +55,8 @@ class Clerk(Role):
         self.bell.set()
 
     def hand_in(self, ended: list[Claim]) -> None:
+        if shift := self.shift:
+            shift.note(ended[0].outcome)
         self.recorder.inbox.put(ended)
         self.bell.set()
 
