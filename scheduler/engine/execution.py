@@ -11,6 +11,7 @@ from typing import Any
 
 import pydantic
 import pydantic_core
+from django.db import InterfaceError, OperationalError
 from django.utils.functional import Promise
 
 from scheduler import redaction
@@ -71,7 +72,7 @@ class Execution:
             try:
                 if self.context and self.job.schedule_id and not self.task_type.internal:
                     # It can't be queried from the loop once the task is running.
-                    self.context.previous_result = await load_previous_result(self.job.id)
+                    self.context.previous_result = await previous_result(self.job)
                 result = await self.call()
             finally:
                 current.reset(token)
@@ -123,6 +124,13 @@ class Execution:
         trace = storable("".join(traceback.format_exception(error)))[-OUTPUT_TAIL:]
         ending = Ending.PERMANENT if isinstance(error, PermanentError) else Ending.FAILED
         return self.outcome(ending.value, error=summary, traceback=trace)
+
+
+async def previous_result(job: Job) -> Any:
+    try:
+        return await load_previous_result(job.id)
+    except (OperationalError, InterfaceError):  # the task has not begun, so this is no attempt at it
+        raise RetryAfter(1, "The database was out of reach.", uses_attempt=False) from None
 
 
 def storable(text: str) -> str:
