@@ -5,6 +5,13 @@ from collections import Counter, defaultdict
 from scheduler.models import Attempt, Event, Run, Schedule
 
 FAULT_ENDINGS = {"lost", "interrupted"}
+KILLED = "killed by signal 9"
+CAUSES = {
+    "sample.work": [KILLED],
+    "sample.async_work": [KILLED],
+    "sample.parent": [KILLED, "Its child", "django.db.utils"],  # spawning needs the database
+    "unruly.do": [KILLED, "ZeroDivisionError"],
+}
 
 
 def audit(trail):
@@ -24,7 +31,9 @@ def occurrences(runs):
         (run.schedule_id, at)
         for run in runs
         if run.schedule_id in schedules
-        for at in grid(run.scheduled_at, run.covers_until or run.scheduled_at, schedules[run.schedule_id].timing.interval)
+        for at in grid(
+            run.scheduled_at, run.covers_until or run.scheduled_at, schedules[run.schedule_id].timing.interval
+        )
     )
     return {
         "occurrences unaccounted for": [str(each) for each in expected - set(recorded)],
@@ -40,7 +49,7 @@ def executions(runs, trail):
     broken = defaultdict(list, {"work without a run": list(set(starts) - set(runs))})
     for pk, run in runs.items():
         parent = runs.get(run.parent_id)
-        is_sound = run.task_type != "unruly.do" and "signal 9" not in run.error and "Its child" not in run.error
+        has_cause = run.ending in FAULT_ENDINGS or any(cause in run.error for cause in CAUSES[run.task_type])
         breaches = {
             "stuck": not run.finished_at,
             "at most once, yet started twice": run.max_attempts == 1 and starts[pk] > 1,
@@ -50,7 +59,7 @@ def executions(runs, trail):
                 run.status == "succeeded" and "log" in run.task_input and (pk, run.attempt) not in ends
             ),
             "failed with attempts left": run.status == "failed" and run.attempts_used < run.max_attempts,
-            "failed for no fault": run.status == "failed" and is_sound and run.ending not in FAULT_ENDINGS,
+            "failed for no fault": run.status == "failed" and not has_cause,
             "its parent succeeded without it": parent and parent.status == "succeeded" and run.status != "succeeded",
         }
         for name in filter(breaches.get, breaches):

@@ -205,7 +205,7 @@ def run(directory, server, seed, seconds, schedules, faults):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, default in {"seed": 1, "seconds": 140, "schedules": 150, "faults": 56}.items():
+    for name, default in {"seed": 1, "seconds": 140, "schedules": 150, "faults": 64}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     options = parser.parse_args()
     with own_postgres() as server, tempfile.TemporaryDirectory() as directory:

@@ -4,10 +4,12 @@ import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from scheduler import service
-from scheduler.models import Event, Run
+from scheduler.agent import cron_tool
+from scheduler.models import Event, Run, Schedule
 from tests.support.processes import manage
 from tests.support.waiting import wait_until
 
@@ -96,3 +98,16 @@ def test_clock_jumps_bring_a_bounded_catch_up_and_no_duplicate(start_scheduler, 
     succeed(9)
     assert history(skipping)[1:] == [("succeeded", later), ("succeeded", later + timedelta(hours=1))]
     assert len(trail.marks("start")) == 9
+
+
+def test_looking_at_an_overdue_schedule_changes_nothing(make_schedule, admin_client, admin_user, monkeypatch):
+    schedule = make_schedule(expression="0 12 * * *", owner=admin_user)
+    stored, events = Schedule.objects.values().get(), Event.objects.count()
+    monkeypatch.setattr(timezone, "now", lambda: schedule.next_run_at + timedelta(days=2))
+
+    pages = ["/admin/scheduler/schedule/", f"/admin/scheduler/schedule/{schedule.pk}/change/", "/api/schedules/"]
+    assert [admin_client.get(page).status_code for page in pages] == [200] * 3
+    assert cron_tool({"action": "list"}, actor=admin_user)["status"] == "ok"
+    call_command("schedules", "list")
+
+    assert (Schedule.objects.values().get(), Event.objects.count(), Run.objects.count()) == (stored, events, 0)

@@ -46,8 +46,8 @@ class Server:
         except psycopg.OperationalError:
             return False
 
-    def execute(self, sql):
-        with psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", autocommit=True) as connection:
+    def execute(self, sql, database="postgres"):
+        with psycopg.connect(f"postgres://postgres@127.0.0.1:{self.port}/{database}", autocommit=True) as connection:
             return connection.execute(sql).statusmessage
 
     def stop(self, crash=False):
@@ -64,6 +64,7 @@ class Server:
 class Postgres(Server):
     def command(self):
         options = ["listen_addresses=127.0.0.1", f"port={self.port}", "unix_socket_directories=", "fsync=off"]
+        options += ["wal_level=minimal", "max_wal_senders=0", "full_page_writes=off"]
         return [find_program("postgres"), "-D", "data", *(f"--{option}" for option in options)]
 
 
