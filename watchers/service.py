@@ -16,7 +16,7 @@ from scheduler.actors import Actor, AnyActor
 from scheduler.choices import ConcurrencyPolicy, MissedRunPolicy, RunStatus, ScheduleType
 from scheduler.exceptions import EditConflict
 from scheduler.models import Conversation, Run, Schedule
-from scheduler.service.schedules import refreshed
+from scheduler.service.common import refreshed
 from watchers import polling, validation
 from watchers.breaker import APP
 from watchers.conf import config

@@ -13,7 +13,7 @@ from scheduler import access
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.models import Event, Mutex
-from scheduler.service.schedules import refreshed
+from scheduler.service.common import refreshed
 from scheduler.validation import snake_case
 
 SENDS_PER_HOUR = 30

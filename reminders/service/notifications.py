@@ -13,7 +13,7 @@ from reminders.service.ownership import lock, require_owner
 from scheduler import events
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
-from scheduler.service.schedules import refreshed
+from scheduler.service.common import refreshed
 from scheduler.validation import cleaned, text
 
 

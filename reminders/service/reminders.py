@@ -14,8 +14,8 @@ from scheduler import access, bulk, events, recurrence, service
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.models import Schedule
+from scheduler.service.common import each, refreshed
 from scheduler.service.fields import YEAR, Moment, number
-from scheduler.service.schedules import each, refreshed
 from scheduler.validation import cleaned, instant
 
 # A reminder's timing fields, and what its schedule calls them.

@@ -20,17 +20,8 @@ from scheduler.service.lifecycle import (
     pause_schedule,
     resume_schedule,
 )
-from scheduler.service.runs import (
-    approve_run,
-    backfill,
-    cancel_run,
-    dismiss_run,
-    enqueue,
-    retry_run,
-    retry_runs,
-    retryable,
-    run_now,
-)
+from scheduler.service.reruns import backfill, retry_run, retry_runs, retryable
+from scheduler.service.runs import approve_run, cancel_run, dismiss_run, enqueue, run_now
 from scheduler.service.schedules import (
     create_schedule,
     create_schedules,

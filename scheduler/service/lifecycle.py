@@ -12,8 +12,9 @@ from scheduler.choices import RunStatus, ScheduleStatus, ScheduleType, Stop
 from scheduler.engine import alerts, settling
 from scheduler.exceptions import EditConflict
 from scheduler.models import Run, Schedule
-from scheduler.service import drafting
-from scheduler.service.schedules import lock, refreshed, skip_due
+from scheduler.service import arming
+from scheduler.service.common import lock, refreshed
+from scheduler.service.storing import skip_due
 
 
 @transactional
@@ -41,9 +42,9 @@ def resume_schedule(schedule: Schedule, actor: AnyActor = None) -> Schedule:
         access.check_room_for_schedules(actor, 1)
         if actor.read_untrusted_text:
             current.confirmation_reason = access.reason_to_confirm(actor, current, now)
-        drafting.activate(current, now)
+        arming.activate(current, now)
         if current.status == ScheduleStatus.COMPLETED and current.run_at and not current.last_occurrence_at:
-            current.next_run_at = drafting.first_occurrence(current, now)
+            current.next_run_at = arming.first_occurrence(current, now)
             skip_due(current, now, "Its time passed while the schedule was stopped.")
             current.next_run_at = None
         store(current, "schedule.resumed", actor, now)
@@ -65,7 +66,7 @@ def confirm_schedule(schedule: Schedule, actor: AnyActor = None, *, version: int
     if current.status == ScheduleStatus.PENDING_CONFIRMATION:
         # If its one time passed while it waited, its missed-run policy decides.
         unfired = current.run_at and not (current.last_occurrence_at and current.last_occurrence_at >= current.run_at)
-        drafting.activate(current, now, drafting.first_occurrence(current, now) if unfired else None)
+        arming.activate(current, now, arming.first_occurrence(current, now) if unfired else None)
     store(current, "schedule.confirmed", actor, now)
     return refreshed(schedule, current)
 

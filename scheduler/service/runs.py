@@ -1,38 +1,25 @@
 """Starting, stopping and deciding about runs."""
 
-from collections.abc import Iterable, Sequence
-from datetime import datetime
-from itertools import islice, takewhile
+from collections.abc import Iterable
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
 from django.utils import timezone
 
-from scheduler import access, bulk, db, events, recurrence
+from scheduler import access, bulk, db, events
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.choices import (
-    ConcurrencyPolicy,
-    ConfirmationPolicy,
     RunStatus,
-    ScheduleStatus,
-    ScheduleType,
     Stop,
     Trigger,
     Visibility,
 )
-from scheduler.engine import alerts, settling, spawning
+from scheduler.engine import settling, spawning
 from scheduler.models import Run, Schedule
-from scheduler.models.run import SETBACKS
-from scheduler.policies import span
-from scheduler.service.fields import Moment
-from scheduler.service.schedules import lock, refreshed, run_of
-from scheduler.timing import BY_EXPRESSION, TICK
-from scheduler.validation import cleaned, instant
-
-MAX_BACKFILL = 10_000
-RETRIED_AT_ONCE = 900
+from scheduler.service.common import refreshed
+from scheduler.service.queueing import add_runs, keeps_order, lock_for_running, lock_run, require_runnable
+from scheduler.timing import TICK
 
 
 @transactional
@@ -47,26 +34,6 @@ def run_now(schedule: Schedule, actor: AnyActor = None, *, trigger: str = Trigge
     (run,) = add_runs(current, [at], trigger, actor, now)
     refreshed(schedule, current)
     return run
-
-
-@transactional
-def backfill(schedule: Schedule, start: datetime, end: datetime, actor: AnyActor = None) -> list[Run]:
-    """Queue the past occurrences from `start` to `end`, oldest first, except those that succeeded or are unfinished."""
-    actor, now = Actor.of(actor), timezone.now()
-    current = lock_for_running(schedule, actor)
-    moments = past_occurrences(current, start, end, now)
-    if not moments:
-        return []
-    history = Run.objects.filter(schedule=current, scheduled_at__range=(moments[0], moments[-1]))
-    recorded = {run.scheduled_at: run for run in history.select_for_update()}
-    again = [run for moment in moments if (run := recorded.get(moment)) and run.status in SETBACKS]
-    new = [moment for moment in moments if moment not in recorded]
-    access.check_room_for_runs(actor, len(again) + len(new))
-    for run in again:
-        keep_rest_of_span(run, current, moments[-1], now)
-    runs = requeue(again, {current.pk: current}, actor, now) + add_runs(current, new, Trigger.BACKFILL, actor, now)
-    refreshed(schedule, current)
-    return sorted(runs, key=lambda run: run.scheduled_at)
 
 
 @transactional
@@ -118,177 +85,9 @@ def dismiss_run(run: Run, actor: AnyActor = None) -> Run:
     return cancel_run(run, actor)
 
 
-@transactional
-def retry_run(run: Any, actor: AnyActor = None) -> Any:
-    """Give a run that failed, or never ran, a fresh set of attempts. Given several, it is `retry_runs`."""
-    if not isinstance(run, Run):
-        return retry_runs(run, actor)
-    actor = Actor.of(actor)
-    current = lock_run(run, actor)
-    if objection := objection_to_retry(current, current.schedule, actor):
-        raise ValidationError({"status": objection})
-    require_runnable(current, current.schedule, actor)
-    return refreshed(run, retry_runs([current], actor)[0])
-
-
-@transactional
-def retry_runs(runs: Iterable[Run], actor: AnyActor = None) -> list[Run]:
-    """Retry those of the runs that can be retried, and return them."""
-    actor, now = Actor.of(actor), timezone.now()
-    ids = list(retryable(runs).values_list("pk", flat=True)) if isinstance(runs, QuerySet) else [run.pk for run in runs]
-    retried: list[Run] = []
-    for start in range(0, len(ids), RETRIED_AT_ONCE):
-        part = Run.objects.filter(pk__in=ids[start : start + RETRIED_AT_ONCE]).order_by("pk")
-        of_part = Schedule.objects.filter(pk__in=set(part.values_list("schedule_id", flat=True)) - {None})
-        schedules = {schedule.pk: schedule for schedule in of_part.order_by("pk").select_for_update()}
-        locked, chosen = list(part.select_for_update()), []
-        owners = access.owners(run.owner_id for run in locked)
-        for run in locked:
-            access.require_manager(actor, run)
-            schedule = schedules.get(run.schedule_id or 0)
-            if not (objection_to_retry(run, schedule, actor) or lapsed_right(run, schedule, owners)):
-                chosen.append(run)
-                if schedule:
-                    keep_rest_of_span(run, schedule, run.scheduled_at, now)
-        access.check_room_for_runs(actor, len(chosen))
-        retried += requeue(chosen, schedules, actor, now)
-    return retried
-
-
-def retryable(runs: Any) -> Any:
-    """The part of a queryset that is worth offering to `retry_runs`."""
-    if runs.query.is_sliced:
-        runs = Run.objects.filter(pk__in=[run.pk for run in runs])
-    return runs.filter(status__in=SETBACKS, parent_id=None)
-
-
-def objection_to_retry(run: Run, schedule: Schedule | None, actor: Actor) -> str:
-    if run.status not in SETBACKS:
-        return f"This run is {run.status}. Only one that failed, or was cancelled, skipped or missed, can be retried."
-    if run.parent_id:
-        return f"Retry the run that owns this one, run {run.root_id}."
-    if run.schedule_id and (schedule is None or schedule.status == ScheduleStatus.DELETED):
-        return "Its schedule has been deleted."
-    return "Its schedule is waiting for confirmation." if schedule and schedule.confirmation_reason else ""
-
-
-def lock_for_running(schedule: Schedule, actor: Actor) -> Schedule:
-    current = lock(schedule, actor)
-    if current.confirmation_reason:
-        access.refuse(actor, "This schedule must be confirmed before it runs.", current)
-    require_runnable(current, current, actor)
-    return current
-
-
-def require_runnable(work: Run | Schedule, schedule: Schedule | None, actor: Actor) -> None:
-    if objection := lapsed_right(work, schedule, access.owners([work.owner_id])):
-        access.refuse(actor, objection, work)
-
-
-def lapsed_right(work: Run | Schedule, schedule: Schedule | None, owners: dict[Any, Any]) -> str:
-    """The rights that firing checks are needed to start work by hand too. An old run may have an older task."""
-    trusted, permissions = (schedule.trusted, schedule.required_permissions) if schedule else (True, [])
-    if work.owner_id is None and trusted:
-        return ""
-    return access.objection_to_firing(owners.get(work.owner_id), trusted, work.task_type, permissions)
-
-
-def lock_run(run: Run, actor: Actor) -> Run:
-    list(Schedule.objects.filter(pk=run.schedule_id or 0).select_for_update().values_list("pk"))
-    current = Run.objects.select_for_update().filter(pk=run.pk).first()
-    access.require_manager(actor, current or run)
-    if current is None:
-        raise ValidationError({"status": "This run is no longer kept."})
-    return current
-
-
 def lock_held(run: Run, actor: Actor) -> Run:
     current = lock_run(run, actor)
     access.require_person(actor, current)
     if current.status != RunStatus.HELD:
         raise ValidationError({"status": f"This run is {current.status}, not held."})
     return current
-
-
-def keeps_order(schedule: Any) -> bool:
-    return bool(schedule) and schedule.concurrency_policy != ConcurrencyPolicy.ALLOW_OVERLAP
-
-
-def needs_approval(schedule: Schedule | None, actor: Actor) -> bool:
-    each_run = (
-        schedule and schedule.requires_confirmation and schedule.confirmation_policy == ConfirmationPolicy.EACH_RUN
-    )
-    return actor.read_untrusted_text or bool(each_run and (actor.is_agent or actor.is_trusted))
-
-
-def add_runs(schedule: Schedule, moments: Sequence[datetime], trigger: str, actor: Actor, now: datetime) -> list[Run]:
-    runs = [
-        run_of(schedule, now, scheduled_at=moment, trigger=trigger, number=number, in_order=keeps_order(schedule))
-        for number, moment in enumerate(moments, schedule.run_count + 1)
-    ]
-    hold_for_approval(runs, {schedule.pk: schedule}, actor)
-    bulk.insert_objects(runs)
-    schedule.run_count += len(runs)
-    schedule.extra_run_count += len(runs)
-    bulk.update_objects([schedule], ["run_count", "extra_run_count"])
-    return announce(runs, "schedule.triggered", actor)
-
-
-def requeue(runs: list[Run], schedules: dict[int, Schedule], actor: Actor, now: datetime) -> list[Run]:
-    for run in runs:
-        spawning.requeue(run, now)
-        run.in_order, run.covers, run.covers_until = keeps_order(schedules.get(run.schedule_id or 0)), 1, None
-    hold_for_approval(runs, schedules, actor)
-    bulk.update_objects(runs, [*spawning.REQUEUED, "in_order", "covers", "covers_until"])
-    ids = [run.pk for run in runs]
-    for start in range(0, len(ids), RETRIED_AT_ONCE):
-        Run.objects.filter(parent_id__in=ids[start : start + RETRIED_AT_ONCE]).update(awaited=False)
-    once = Schedule.objects.filter(pk__in=list(schedules), type=ScheduleType.ONE_TIME)
-    once.filter(status=ScheduleStatus.FAILED).update(status=ScheduleStatus.COMPLETED)
-    return announce(runs, "run.retried", actor)
-
-
-def hold_for_approval(runs: list[Run], schedules: dict[int, Schedule], actor: Actor) -> None:
-    for run in runs:
-        if needs_approval(schedules.get(run.schedule_id or 0), actor):
-            run.status, run.reason = RunStatus.HELD, "It was not started by a person, so it needs approval."
-
-
-def announce(runs: list[Run], event: str, actor: Actor) -> list[Run]:
-    events.emit([events.about(run, "run.held" if run.status == RunStatus.HELD else event, actor) for run in runs])
-    alerts.ask_to_approve([run.pk for run in runs if run.status == RunStatus.HELD and run.schedule_id])
-    db.wake_schedulers("runs")
-    return runs
-
-
-def keep_rest_of_span(run: Run, schedule: Schedule, taken_until: datetime, now: datetime) -> None:
-    """A record of many occurrences is about to become a run of its first, so the rest need a record of their own."""
-    if not run.covers_until:
-        return
-    timing, later = schedule.timing, Run.objects.filter(schedule=schedule, scheduled_at__gt=taken_until)
-    taken = set(later.filter(scheduled_at__lte=run.covers_until).values_list("scheduled_at", flat=True))
-    rest = takewhile(run.covers_until.__ge__, timing.after(taken_until, run.scheduled_at))
-    if first := next((moment for moment in rest if moment not in taken), None):
-        entry = span(timing, first, run.covers_until, run.status, run.reason)
-        bulk.insert_objects([run_of(schedule, now, finished_at=run.finished_at, **entry._asdict())])
-
-
-def past_occurrences(schedule: Schedule, start: Any, end: Any, now: datetime) -> list[datetime]:
-    if schedule.type not in BY_EXPRESSION | {ScheduleType.FIXED_RATE}:
-        raise ValidationError({"type": "Only cron, calendar and fixed-rate schedules have occurrences to backfill."})
-    zone = recurrence.zone(schedule.timezone)
-    start, end = (instant(cleaned(Moment, value, name), zone, name) for name, value in (("start", start), ("end", end)))
-    if end < start:
-        raise ValidationError({"end": "It is before start."})
-    if start > now:
-        raise ValidationError({"start": "It is in the future. Only the past can be backfilled."})
-    timing = schedule.timing
-    if schedule.type == ScheduleType.FIXED_RATE and not schedule.start_at:  # its grid reaches back before its creation
-        timing = timing._replace(
-            created_at=timing.created_at + timing.interval * ((start - timing.created_at) // timing.interval - 2)
-        )
-    end = min(end, now, (schedule.next_run_at or now + TICK) - TICK)
-    moments = list(islice(takewhile(end.__ge__, timing.after(start - TICK)), MAX_BACKFILL + 1))
-    if len(moments) > MAX_BACKFILL:
-        raise ValidationError({"end": f"That is more than {MAX_BACKFILL:,} occurrences. Backfill in parts."})
-    return moments

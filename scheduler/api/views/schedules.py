@@ -14,7 +14,7 @@ from scheduler.api.base import ViewSet
 from scheduler.api.filters import EventFilters, RunFilters, ScheduleFilters
 from scheduler.api.views.runs import queued, with_schedule_names
 from scheduler.models import Event, Run, Schedule
-from scheduler.service.schedules import each
+from scheduler.service.common import each
 
 MAX_BULK = 1000
 MANY = shapes.ScheduleSerializer(many=True)
