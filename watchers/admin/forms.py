@@ -65,7 +65,7 @@ def config_fields(provider: str) -> dict[str, forms.Field]:
 
 class WatcherForm(ServiceForm):
     provider = forms.ChoiceField(choices=lambda: [(name, each.label) for name, each in sorted(providers.items())])
-    credential = forms.ModelChoiceField(
+    credential: Any = forms.ModelChoiceField(
         Credential.objects.none(),
         required=False,
         help_text="GitHub, Linear and Slack need a token. For Google, run manage.py connectgoogle.",
