@@ -29,7 +29,12 @@ def check_input(task_input: dict[str, Any]) -> None:
     validate=check_input,
     max_attempts=10,
     timeout_seconds=120,
-    defaults={"missed_run_policy": "run_once", "concurrency_policy": "allow_overlap", "visibility": "private"},
+    defaults={
+        "missed_run_policy": "run_once",
+        "concurrency_policy": "allow_overlap",
+        "visibility": "private",
+        "stagger_seconds": 0,
+    },
 )
 async def show(
     context: Context,

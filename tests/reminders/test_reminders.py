@@ -229,3 +229,9 @@ def test_pruning_keeps_what_is_unread_or_still_to_fire(remind, user):
     assert (set(Notification.objects.all()), Delivery.objects.count()) == (kept, 2)
     assert list(Reminder.objects.all()) == [snoozed]
     assert Schedule.objects.count() == 2
+
+
+def test_a_sites_default_stagger_does_not_delay_a_reminder(remind, settings):
+    settings.SCHEDULER = {"DEFAULTS": {"stagger_seconds": 300 * 86400}}
+    daily = remind(expression="0 9 * * *", timezone="UTC")
+    assert (f"{daily.next_fire_at:%H:%M:%S}", daily.schedule.stagger_seconds) == ("09:00:00", 0)
