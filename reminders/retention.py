@@ -35,7 +35,8 @@ def prune_notifications(before: datetime) -> int:
 def prune_reminders(before: datetime) -> int:
     def is_spent(link: str) -> Q:
         ended = [ScheduleStatus.COMPLETED, ScheduleStatus.FAILED, ScheduleStatus.DELETED]
-        return Q(**{f"{link}__status__in": ended, f"{link}__last_run_at__lt": before})
+        skipped = Q(**{f"{link}__last_run_at": None, f"{link}__last_occurrence_at__lt": before})
+        return Q(**{f"{link}__status__in": ended}) & (Q(**{f"{link}__last_run_at__lt": before}) | skipped)
 
     fired = is_spent("schedule") & (Q(snooze_schedule=None) | is_spent("snooze_schedule"))
     spent = Reminder.objects.filter(fired | Q(cancelled_at__lt=before))

@@ -20,10 +20,11 @@ class ReminderQuerySet(PrivateQuerySet["Reminder"]):
     def with_status(self, *statuses: str) -> "ReminderQuerySet":
         """The same answer as `Reminder.status`."""
         unspent = models.Q(schedule__status__in=UNSPENT) | models.Q(snooze_schedule__status__in=UNSPENT)
+        never_sent = models.Q(schedule__status=ScheduleStatus.FAILED) | models.Q(schedule__last_run_at=None)
         derived = models.Case(
             models.When(cancelled_at__isnull=False, then=models.Value("cancelled")),
             models.When(unspent, then=models.Value("pending")),
-            models.When(schedule__status=ScheduleStatus.FAILED, then=models.Value("failed")),
+            models.When(never_sent, then=models.Value("failed")),
             default=models.Value("fired"),
         )
         return self.alias(derived_status=derived).filter(models.Q(derived_status__in=statuses))
@@ -83,8 +84,8 @@ class Reminder(Model):
             return self.Status.CANCELLED
         if any(schedule.status in UNSPENT for schedule in self.schedules):
             return self.Status.PENDING
-        failed = self.schedule and self.schedule.status == ScheduleStatus.FAILED
-        return self.Status.FAILED if failed else self.Status.FIRED
+        never_sent = self.schedule.status == ScheduleStatus.FAILED or self.schedule.last_run_at is None
+        return self.Status.FAILED if never_sent else self.Status.FIRED
 
     @property
     def next_fire_at(self) -> datetime | None:

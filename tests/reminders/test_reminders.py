@@ -235,3 +235,15 @@ def test_a_sites_default_stagger_does_not_delay_a_reminder(remind, settings):
     settings.SCHEDULER = {"DEFAULTS": {"stagger_seconds": 300 * 86400}}
     daily = remind(expression="0 9 * * *", timezone="UTC")
     assert (f"{daily.next_fire_at:%H:%M:%S}", daily.schedule.stagger_seconds) == ("09:00:00", 0)
+
+
+def test_a_reminder_that_was_skipped_reads_as_failed_and_is_pruned(remind, user):
+    reminder = remind(fire_at=soon(hours=1))
+    user.is_active = False
+    user.save()
+    run_due(reminder.fire_at)
+    assert (status_of(reminder), reminder.notifications.count()) == ("failed", 0)
+    upkeep.tidy(soon(days=29))
+    assert Reminder.objects.exists()
+    upkeep.tidy(soon(days=31))
+    assert not Reminder.objects.exists()
