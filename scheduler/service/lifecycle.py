@@ -77,6 +77,8 @@ def delete_schedule(schedule: Schedule, actor: AnyActor = None) -> Schedule:
     actor, now = Actor.of(actor), timezone.now()
     current = lock(schedule, actor)
     access.require_untainted(actor, current)
+    if current.managed_by not in ("", actor.app):  # not even trusted code: it would orphan what the schedule serves
+        access.refuse(actor, f"This schedule is deleted only through the {current.managed_by} app.", current)
     skip_due(current, now, "The schedule was deleted.")
     current.status, current.next_run_at, current.key_digest = ScheduleStatus.DELETED, None, None
     store(current, "schedule.deleted", actor, now)

@@ -170,6 +170,7 @@ def test_only_the_owner_manages_a_reminder_and_only_through_this_app(remind, use
         lambda: service.snooze_reminder(reminder, administrator),
         lambda: service.update_reminder(reminder, make_user("root", is_superuser=True), message="Mine now"),
         lambda: schedules.delete_schedule(reminder.schedule, user),
+        lambda: schedules.delete_schedule(reminder.schedule),
     ):
         with pytest.raises(PermissionDenied):
             attempt()
