@@ -26,6 +26,7 @@ def test_a_watchers_life(api, user, start):
     fields = {"name": "Team", "provider": "slack", "config": slack.config, "credential": credential.pk, "rules": rules}
     created = api.post("/api/watchers/", fields)
     assert (created.status_code, created.data["health"]) == (201, "starting")
+    assert created.json()["owner"] == user.pk
     url = f"/api/watchers/{created.data['id']}/"
     assert api.post(f"{url}test-connection/").data == {"ok": True, "message": "Connected."}
     run_due()

@@ -5,7 +5,6 @@ from watchers.models import Watcher, WatcherEvent
 
 
 class WatcherSerializer(ModelSerializer):
-    owner = serializers.CharField(source="owner_id", read_only=True)
     config = serializers.DictField(required=False, help_text="Its shape is given at watcher-providers/.")
     rules = serializers.ListField(child=serializers.DictField(), required=False)
     enabled = serializers.BooleanField(read_only=True)
@@ -21,6 +20,7 @@ class WatcherSerializer(ModelSerializer):
             *("last_poll_at", "last_success_at", "next_poll_at", "schedule", "chat", "version"),
             *("created_at", "updated_at"),
         )
+        read_only_fields = ("owner",)
 
 
 class WatcherEventSerializer(ModelSerializer):
