@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta, tzinfo
 from typing import Annotated, Any, NotRequired
+from uuid import UUID
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -19,6 +20,13 @@ def in_seconds(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("Give a number")
     return value.total_seconds() if isinstance(value, timedelta) else value
+
+
+def as_label(value: Any) -> Any:
+    """A user stands for their name, and an id for its digits."""
+    if hasattr(value, "get_username"):
+        return str(value.get_username())
+    return str(value) if isinstance(value, int | UUID) else value
 
 
 def number(kind: type, **limits: Any) -> Any:
@@ -43,8 +51,8 @@ TYPES: dict[str, Any] = {
     "owner": Any,
     "visibility": choice(choices.Visibility),
     "source": Annotated[text(50), AfterValidator(str.lower)],
-    "source_id": text(200),
-    "created_by": text(255),
+    "source_id": Annotated[text(200), BeforeValidator(as_label)],
+    "created_by": Annotated[text(255), BeforeValidator(as_label)],
     "conversation": Any,
     "enabled": bool,
     "type": choice(choices.ScheduleType),

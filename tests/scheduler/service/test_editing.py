@@ -232,3 +232,8 @@ def test_personal_work_is_private_unless_its_owner_shares_it(make_schedule, make
     make_schedule(task_type, **fields)
     shared = make_schedule(task_type, visibility="user", **fields)
     assert list(Schedule.objects.visible_to(make_user("operator", "scheduler.administer"))) == [shared]
+
+
+def test_a_schedules_origin_may_be_given_as_a_user_and_a_numeric_id(make_schedule, user):
+    schedule = make_schedule(source="billing", source_id=7, created_by=user)
+    assert (schedule.source_id, schedule.created_by) == ("7", "owner")
