@@ -1,5 +1,6 @@
 """For a host's tests: the engine, inline and in the test's own transaction."""
 
+import asyncio
 from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 
@@ -8,6 +9,7 @@ from django.db import DatabaseError
 from django.utils import timezone
 
 from scheduler import db
+from scheduler.choices import Ending
 from scheduler.engine import alerts, claiming, firing, output, recording, settling, upkeep
 from scheduler.engine.declared import reconcile as declare_schedules
 from scheduler.engine.execution import Execution
@@ -29,7 +31,7 @@ class Inline:
 def run_due(at: datetime | None = None) -> list[Run]:
     """Fire what is due at that time (now by default) and execute every run that is ready, and all that those start.
 
-    Returns the executed runs. Timeouts can't interrupt a function here.
+    Returns the executed runs. A timeout stops an async task; a plain one times out once it has returned.
     """
     shift = at - timezone.now() if at else timedelta()
     at = at or timezone.now()
@@ -64,5 +66,13 @@ def execute(job: Job) -> Outcome:
     execution = Execution(job)
     # A savepoint keeps a task's database error from spoiling the test's transaction.
     with output.captured(), suppress(DatabaseError), db.atomic() if db.connection().in_atomic_block else nullcontext():
-        outcome = async_to_sync(execution.run_async)() if task_types[job.task_type].is_async else execution.run()
-    return outcome
+        outcome = async_to_sync(run_in_time)(execution) if task_types[job.task_type].is_async else execution.run()
+    if outcome.finished - execution.started < job.timeout_seconds:
+        return outcome
+    error = f"Timed out after {job.timeout_seconds:g} s."
+    return outcome._replace(ending=Ending.TIMED_OUT, result=None, error=error, retry_after=None)
+
+
+async def run_in_time(execution: Execution) -> Outcome:
+    async with asyncio.timeout(execution.job.timeout_seconds):  # the execution turns its cancellation into an outcome
+        return await execution.run_async()

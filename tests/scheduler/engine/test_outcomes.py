@@ -270,3 +270,10 @@ def test_pruning_removes_only_finished_history(start, settings):
     assert (list(Run.objects.all()), Attempt.objects.get().run_id) == ([waiting], waiting.pk)
     assert not type(deleted).objects.filter(pk=deleted.pk).exists()
     assert Event.objects.count() == 1  # the newest stays, as a cursor
+
+
+@pytest.mark.parametrize("task, seconds", [("sample.work", 0.05), ("sample.async_work", 3600)])
+def test_a_run_that_overstays_its_timeout_fails_in_a_hosts_tests_too(start, task, seconds):
+    start(task, {"seconds": seconds}, timeout_seconds=0.01, max_attempts=1)
+    (run,) = run_due()
+    assert (run.status, run.ending, run.error) == ("failed", "timed_out", "Timed out after 0.01 s.")
