@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from asgiref.sync import async_to_sync
-from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 from django.utils import timezone
 
@@ -14,9 +13,8 @@ from scheduler import service as schedules
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.choices import ConcurrencyPolicy, MissedRunPolicy, RunStatus, ScheduleType
-from scheduler.exceptions import EditConflict
 from scheduler.models import Conversation, Run, Schedule
-from scheduler.service.common import refreshed
+from scheduler.service.common import refreshed, require_owner, require_version
 from watchers import polling, validation
 from watchers.breaker import APP
 from watchers.conf import config
@@ -36,11 +34,7 @@ class ConnectionCheck(NamedTuple):
 def create_watcher(*, owner: Any = None, actor: AnyActor = None, **fields: Any) -> Watcher:
     """Takes `name`, `provider`, `config`, `credential`, `poll_interval_seconds`, `action_prompt` and `rules`."""
     actor = Actor.of(actor)
-    owner = owner or actor.user
-    if not actor.is_trusted and not (actor.is_active and owner == actor.user):
-        access.refuse(actor, "You may create watchers only for yourself.")
-    if not (isinstance(owner, get_user_model()) and owner.pk is not None):
-        raise ValidationError({"owner": "Give a saved user."})
+    owner = require_owner(owner, actor)
     watcher = Watcher(owner=owner)
     validation.apply(watcher, fields, actor)
     access.check_quota(actor, Watcher.objects.all(), 1, config().MAX_WATCHERS_PER_OWNER, "watchers")
@@ -67,13 +61,12 @@ def update_watcher(watcher: Watcher, actor: AnyActor = None, *, version: int | N
     """Change the fields given. Another provider or `config` is another source, which is watched from now on."""
     actor = Actor.of(actor)
     current = lock(watcher, actor)
-    if version is not None and str(version) != str(current.version):
-        raise EditConflict
+    require_version(current, version)
     before = {name: getattr(current, name) for name in validation.TYPES}
     validation.apply(current, fields, actor)
     changed = {name for name, value in before.items() if value != getattr(current, name)}
     if changed - {"name", "poll_interval_seconds"}:
-        require_owner(actor, current, "Only its owner may change what a watcher reads or how it triages.")
+        require_ownership(actor, current, "Only its owner may change what a watcher reads or how it triages.")
     if "provider" in changed or ("config" in changed and not providers[current.provider].watermark_outlives_config):
         current.watermark, current.generation = None, current.generation + 1
     if changed:
@@ -129,7 +122,7 @@ def poll_now(watcher: Watcher, actor: AnyActor = None) -> Run:
 
 def check_connection(watcher: Watcher, actor: AnyActor = None) -> ConnectionCheck:
     """Call the source now, as a first poll would. It stores nothing but refreshed tokens."""
-    transactional(require_owner)(Actor.of(actor), watcher, "Only its owner may use a watcher's credential.")
+    transactional(require_ownership)(Actor.of(actor), watcher, "Only its owner may use a watcher's credential.")
     current = Watcher.objects.select_related("credential").get(pk=watcher.pk)
 
     async def call() -> None:
@@ -157,7 +150,7 @@ def lock(watcher: Watcher, actor: Actor) -> Watcher:
     return current
 
 
-def require_owner(actor: Actor, watcher: Watcher, reason: str) -> None:
+def require_ownership(actor: Actor, watcher: Watcher, reason: str) -> None:
     if not (actor.is_trusted or actor.owns(watcher)):
         access.refuse(actor, reason, watcher)
 

@@ -8,12 +8,12 @@ from reminders import bindings, channels, claims
 from reminders.channels import IN_APP, Channel, TelegramChannel
 from reminders.models import ChannelBinding, Notification
 from reminders.pipeline import dispatch
-from reminders.service.ownership import lock, require_owner
+from reminders.service.locking import lock
 from scheduler import access
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.models import Event, Mutex
-from scheduler.service.common import refreshed
+from scheduler.service.common import refreshed, require_owner
 from scheduler.validation import snake_case
 
 SENDS_PER_HOUR = 30

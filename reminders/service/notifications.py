@@ -9,11 +9,11 @@ from reminders.content import Routing, parse
 from reminders.models import Delivery, Notification
 from reminders.pipeline import dispatch, intake, receipts
 from reminders.service.channels import check_room_to_send
-from reminders.service.ownership import lock, require_owner
+from reminders.service.locking import lock
 from scheduler import events
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
-from scheduler.service.common import refreshed
+from scheduler.service.common import refreshed, require_owner
 from scheduler.validation import cleaned, text
 
 

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from reminders.content import Content, parse, title_of
 from reminders.models import Reminder
-from reminders.service.ownership import lock, require_owner
+from reminders.service.locking import lock
 from scheduler import access, bulk, events, recurrence, service
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.models import Schedule
-from scheduler.service.common import each, refreshed
+from scheduler.service.common import each, refreshed, require_owner
 from scheduler.service.fields import YEAR, Moment, number
 from scheduler.validation import cleaned, instant
 

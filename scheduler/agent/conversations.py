@@ -18,6 +18,7 @@ from scheduler.choices import RunStatus, Stop
 from scheduler.engine import settling
 from scheduler.models import Conversation, Message, Run, Schedule
 from scheduler.models.conversation import Role
+from scheduler.service.common import require_owner
 from scheduler.validation import cleaned
 from scheduler.validation import text as text_of
 
@@ -29,10 +30,7 @@ PRUNED_AT_ONCE = 200
 @transactional
 def create_conversation(*, title: str = "", owner: Any = None, actor: AnyActor = None) -> Conversation:
     actor = Actor.of(actor)
-    if (owner := owner or actor.user) is None:
-        raise ValidationError({"owner": "This field is required."})
-    if not (actor.is_trusted or (actor.is_active and owner.pk == actor.user.pk)):
-        access.refuse(actor, "You may start only conversations of your own.")
+    owner = require_owner(owner, actor)
     access.check_quota(actor, Conversation.objects.chats().filter(run=None), 1, MAX_CONVERSATIONS, "conversations")
     conversation = Conversation.objects.create(owner=owner, title=cleaned(text_of(200), title or "", "title"))
     events.record(conversation, "conversation.created", actor, conversation_id=conversation.pk)

@@ -1,13 +1,15 @@
-"""What service functions share: locking, updating the caller's instance, and going through a bulk call's items."""
+"""What service functions share: owners, locks, versions, and a bulk call's items."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 
 from scheduler import access
 from scheduler.actors import Actor
 from scheduler.choices import ScheduleStatus
+from scheduler.exceptions import EditConflict
 from scheduler.models import Schedule
 
 T = TypeVar("T")
@@ -44,3 +46,20 @@ def each(items: list[dict[str, Any]], function: Callable[[dict[str, Any]], T]) -
                 {name: [f"Item {number}: {text}" for text in texts] for name, texts in by_field}
             ) from None
     return results
+
+
+def require_owner(owner: Any, actor: Actor) -> Any:
+    """The user that something is being made for: only trusted code may name anyone but the actor."""
+    owner = actor.user if owner is None else owner
+    if not actor.is_active:
+        access.refuse(actor, "Sign in first.")
+    if not isinstance(owner, get_user_model()) or owner.pk is None:
+        raise ValidationError({"owner": "Give a saved user."})
+    if not actor.is_trusted and owner.pk != actor.user.pk:
+        access.refuse(actor, "You may not do this for someone else.")
+    return owner
+
+
+def require_version(current: Any, version: int | str | None) -> None:
+    if version is not None and str(version) != str(current.version):
+        raise EditConflict

@@ -12,6 +12,7 @@ from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.models import Credential
 from scheduler.models.encrypted import SealedField, seal, unseal
+from scheduler.service.common import require_owner
 from scheduler.validation import JsonObject, cleaned, text
 
 
@@ -21,11 +22,7 @@ def create_credential(
 ) -> Credential:
     """`secret` is an object of named values; a bare string stands for `{"token": ...}`."""
     actor = Actor.of(actor)
-    if (owner := owner or actor.user) is None:
-        raise ValidationError({"owner": "This field is required."})
-    if not actor.is_active:
-        access.refuse(actor, "Sign in first.")
-    credential = Credential(owner=owner)
+    credential = Credential(owner=require_owner(owner, actor))
     return save(credential, "credential.created", actor, name=name, kind=kind, secret=secret)
 
 

@@ -10,10 +10,9 @@ from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
 from scheduler.choices import RunStatus, ScheduleStatus, ScheduleType, Stop
 from scheduler.engine import alerts, settling
-from scheduler.exceptions import EditConflict
 from scheduler.models import Run, Schedule
 from scheduler.service import arming
-from scheduler.service.common import lock, refreshed
+from scheduler.service.common import lock, refreshed, require_version
 from scheduler.service.storing import skip_due
 
 
@@ -60,8 +59,7 @@ def confirm_schedule(schedule: Schedule, actor: AnyActor = None, *, version: int
     access.require_person(actor, current)
     if not current.confirmation_reason:
         raise ValidationError({"status": "This schedule is not waiting for confirmation."})
-    if str(schedule.version if version is None else version) != str(current.version):
-        raise EditConflict
+    require_version(current, schedule.version if version is None else version)
     current.confirmation_reason = ""
     if current.status == ScheduleStatus.PENDING_CONFIRMATION:
         # If its one time passed while it waited, its missed-run policy decides.

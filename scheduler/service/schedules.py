@@ -13,7 +13,7 @@ from scheduler.actors import Actor, AnyActor
 from scheduler.exceptions import EditConflict
 from scheduler.models import Schedule
 from scheduler.service import applying, arming, drafting
-from scheduler.service.common import each, lock, refreshed
+from scheduler.service.common import each, lock, refreshed, require_version
 from scheduler.service.fields import clean
 from scheduler.service.storing import Edits, KeyTaken, store_new
 
@@ -94,8 +94,7 @@ def update_schedule(
     """
     actor, fields = Actor.of(actor), clean(fields)
     current = lock(schedule, actor)
-    if version is not None and str(version) != str(current.version):
-        raise EditConflict
+    require_version(current, version)
     if version is None and schedule.version != current.version:
         overwritten = fields.keys() & set(drafting.STORED)
         if any(getattr(schedule, name) != getattr(current, name) for name in overwritten):

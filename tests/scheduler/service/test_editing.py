@@ -237,3 +237,8 @@ def test_personal_work_is_private_unless_its_owner_shares_it(make_schedule, make
 def test_a_schedules_origin_may_be_given_as_a_user_and_a_numeric_id(make_schedule, user):
     schedule = make_schedule(source="billing", source_id=7, created_by=user)
     assert (schedule.source_id, schedule.created_by) == ("7", "owner")
+
+
+def test_a_credentials_owner_must_be_a_user(user):
+    with pytest.raises(ValidationError, match="owner.*Give a saved user"):
+        service.create_credential(name="Mail", secret="sesame-token", owner=user.pk)
