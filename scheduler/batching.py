@@ -1,4 +1,4 @@
-"""Many async tasks, one database call."""
+"""The right amount for one database call: many async tasks' items together, or a long list in parts."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -51,3 +51,8 @@ def batched(handle: Callable[[list[Item]], Sequence[Answer]]) -> Callable[[Item]
         return await future
 
     return call
+
+
+def in_parts(items: Sequence[Item], size: int = 900) -> list[list[Item]]:
+    """By default, as many as every database takes in one IN list."""
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]

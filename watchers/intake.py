@@ -6,24 +6,24 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from scheduler import bulk, events
+from scheduler.batching import in_parts
 from watchers.models import Watcher, WatcherEvent
 from watchers.providers import Item
 
 LONGEST_TEXT, LONGEST_URL, LONGEST_DETAIL = 4000, 2000, 1000
-LOOKED_UP_AT_ONCE = 500
+AT_ONCE = 500
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def store(watcher: Watcher, items: Sequence[Item]) -> list[WatcherEvent]:
     """Save the items that the locked watcher doesn't have yet."""
     by_key = {key_of(watcher, item): item for item in items}
-    keys = list(by_key)
-    for start in range(0, len(keys), LOOKED_UP_AT_ONCE):
-        for key in watcher.events.filter(key__in=keys[start : start + LOOKED_UP_AT_ONCE]).values_list("key", flat=True):
+    for keys in in_parts(list(by_key), AT_ONCE):
+        for key in watcher.events.filter(key__in=keys).values_list("key", flat=True):
             del by_key[key]
     found = [event_of(watcher, key, item) for key, item in by_key.items()]
-    for start in range(0, len(found), LOOKED_UP_AT_ONCE):
-        bulk.insert_objects(found[start : start + LOOKED_UP_AT_ONCE])
+    for part in in_parts(found, AT_ONCE):
+        bulk.insert_objects(part)
     if found:
         events.record(watcher, "watcher.events_found", watcher_id=watcher.pk, count=len(found))
     return found

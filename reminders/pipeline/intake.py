@@ -10,9 +10,8 @@ from reminders.content import MAX_BODY, MAX_TITLE, Routing, one_line, plain_line
 from reminders.models import Notification
 from reminders.pipeline import deciding, dispatch
 from scheduler import bulk, db, events, service
+from scheduler.batching import in_parts
 from scheduler.notifier import Notice
-
-AT_ONCE = 900
 
 
 def draft(
@@ -39,11 +38,11 @@ def draft(
 def accept(drafts: Sequence[Notification], *, use_model: bool = True) -> list[Notification]:
     """Store and route the new ones. A draft whose occurrence is known is answered with the earlier notification."""
     accepted = []
-    for start in range(0, len(drafts), AT_ONCE):
+    for part in in_parts(drafts):
         try:
-            accepted += _accept(drafts[start : start + AT_ONCE], use_model)
+            accepted += _accept(part, use_model)
         except IntegrityError:  # someone else stored one of them just now
-            accepted += _accept(drafts[start : start + AT_ONCE], use_model)
+            accepted += _accept(part, use_model)
     return accepted
 
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 from scheduler import access, bulk, recurrence
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
+from scheduler.batching import in_parts
 from scheduler.choices import (
     ScheduleStatus,
     ScheduleType,
@@ -38,7 +39,6 @@ from scheduler.timing import BY_EXPRESSION, TICK
 from scheduler.validation import cleaned, instant
 
 MAX_BACKFILL = 10_000
-RETRIED_AT_ONCE = 900
 
 
 @transactional
@@ -60,8 +60,8 @@ def retry_runs(runs: Iterable[Run], actor: AnyActor = None) -> list[Run]:
     actor, now = Actor.of(actor), timezone.now()
     ids = list(retryable(runs).values_list("pk", flat=True)) if isinstance(runs, QuerySet) else [run.pk for run in runs]
     retried: list[Run] = []
-    for start in range(0, len(ids), RETRIED_AT_ONCE):
-        part = Run.objects.filter(pk__in=ids[start : start + RETRIED_AT_ONCE]).order_by("pk")
+    for some_ids in in_parts(ids):
+        part = Run.objects.filter(pk__in=some_ids).order_by("pk")
         of_part = Schedule.objects.filter(pk__in=set(part.values_list("schedule_id", flat=True)) - {None})
         schedules = {schedule.pk: schedule for schedule in of_part.order_by("pk").select_for_update()}
         locked, chosen = list(part.select_for_update()), []
@@ -143,8 +143,8 @@ def requeue(runs: list[Run], schedules: dict[int, Schedule], actor: Actor, now: 
     hold_for_approval(runs, schedules, actor)
     bulk.update_objects(runs, [*spawning.REQUEUED, "in_order", "covers", "covers_until"])
     ids = [run.pk for run in runs]
-    for start in range(0, len(ids), RETRIED_AT_ONCE):
-        Run.objects.filter(parent_id__in=ids[start : start + RETRIED_AT_ONCE]).update(awaited=False)
+    for some_ids in in_parts(ids):
+        Run.objects.filter(parent_id__in=some_ids).update(awaited=False)
     once = Schedule.objects.filter(pk__in=list(schedules), type=ScheduleType.ONE_TIME)
     once.filter(status=ScheduleStatus.FAILED).update(status=ScheduleStatus.COMPLETED)
     return announce(runs, "run.retried", actor)

@@ -10,14 +10,13 @@ from django.utils import timezone
 from scheduler import access, db
 from scheduler.access import transactional
 from scheduler.actors import Actor, AnyActor
+from scheduler.batching import in_parts
 from scheduler.exceptions import EditConflict
 from scheduler.models import Schedule
 from scheduler.service import applying, arming, drafting
 from scheduler.service.common import each, lock, refreshed, require_version
 from scheduler.service.fields import clean
 from scheduler.service.storing import Edits, KeyTaken, store_new
-
-LOOKED_UP_AT_ONCE = 900
 
 
 def create_schedule(*, actor: AnyActor = None, **fields: Any) -> Schedule:
@@ -67,8 +66,8 @@ def upsert_schedules(items: Iterable[dict[str, Any]], actor: AnyActor = None) ->
 
 def upsert(cleaned: list[dict[str, Any]], digests: list[str], actor: Actor, now: datetime) -> list[Schedule]:
     stored: dict[str | None, Schedule] = {}
-    for start in range(0, len(digests), LOOKED_UP_AT_ONCE):
-        found = Schedule.objects.filter(key_digest__in=digests[start : start + LOOKED_UP_AT_ONCE])
+    for part in in_parts(digests):
+        found = Schedule.objects.filter(key_digest__in=part)
         stored |= {schedule.key_digest: schedule for schedule in found.order_by("pk").select_for_update()}
     edits = Edits(actor, now)
 

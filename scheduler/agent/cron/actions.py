@@ -15,6 +15,7 @@ from scheduler import access, db, recurrence, service
 from scheduler.actors import Actor
 from scheduler.agent.cron.jobs import PAYLOADS, REMINDER, Translation
 from scheduler.agent.setup import missing_setup
+from scheduler.batching import in_parts
 from scheduler.choices import RunStatus, ScheduleStatus
 from scheduler.conf import config, switched_off
 from scheduler.engine import alerts, firing
@@ -105,8 +106,8 @@ class Call:
         if switched_off():
             return {"fired": 0, "note": "Firing is switched off here, by SKIP_CRON or CRON_ENABLED."}
         due, fired, missed = list(self.jobs.filter(next_run_at__lte=self.now).values_list("pk", flat=True)), 0, False
-        for start in range(0, len(due), firing.BATCH):
-            batch = firing.fire_due(self.now, ids=due[start : start + firing.BATCH])
+        for ids in in_parts(due, firing.BATCH):
+            batch = firing.fire_due(self.now, ids=ids)
             fired, missed = fired + batch.schedules, missed or batch.missed
         if missed:
             alerts.report_missed()
