@@ -84,7 +84,7 @@ class Reminder(Model):
             return self.Status.CANCELLED
         if any(schedule.status in UNSPENT for schedule in self.schedules):
             return self.Status.PENDING
-        never_sent = self.schedule.status == ScheduleStatus.FAILED or self.schedule.last_run_at is None
+        never_sent = not (self.schedule and self.schedule.last_run_at) or self.schedule.status == ScheduleStatus.FAILED
         return self.Status.FAILED if never_sent else self.Status.FIRED
 
     @property

@@ -162,7 +162,7 @@ def lock_with_schedules(reminder: Reminder, actor: Actor) -> Reminder:
 
 def lock_uncancelled(reminder: Reminder, actor: Actor) -> Reminder:
     current = lock_with_schedules(reminder, actor)
-    if current.cancelled_at:
+    if current.schedule not in current.schedules:  # or its schedule's row has been removed
         raise ValidationError({"status": "This reminder has been cancelled."})
     return current
 
