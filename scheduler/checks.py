@@ -12,7 +12,7 @@ from scheduler.actors import Actor
 from scheduler.conf import CHECK_TAG
 from scheduler.engine.declared import fields_of
 from scheduler.registry import declarations
-from scheduler.service import drafting, fields
+from scheduler.service import applying, drafting, fields
 
 
 @checks.register(CHECK_TAG)
@@ -43,7 +43,7 @@ def check_declarations(**kwargs: Any) -> list[checks.Error]:
     for name in declarations if settings.USE_TZ else ():
         try:
             declared = fields.clean(fields_of(name))
-            if not any(declared[source] for source in ("type", *drafting.SOURCES_OF_TIMING)):
+            if not any(declared[source] for source in ("type", *applying.SOURCES_OF_TIMING)):
                 raise ValidationError({"expression": "Give an expression or interval_seconds."})
             drafting.draft(declared, Actor(), timezone.now())
         except ValidationError as error:

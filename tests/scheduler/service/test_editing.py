@@ -240,5 +240,5 @@ def test_a_schedules_origin_may_be_given_as_a_user_and_a_numeric_id(make_schedul
 
 
 def test_a_credentials_owner_must_be_a_user(user):
-    with pytest.raises(ValidationError, match="owner.*Give a saved user"):
+    with pytest.raises(ValidationError, match=r"owner.*Give a saved user"):
         service.create_credential(name="Mail", secret="sesame-token", owner=user.pk)
