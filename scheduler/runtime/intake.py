@@ -90,20 +90,20 @@ class Intake(Role):
 
     def turn(self) -> None:
         self.wait()
-        clock, worker = time.monotonic(), self.worker
+        clock, worker, was_idle = time.monotonic(), self.worker, not self.pool.claims
+        taking_work = worker and self.is_taking_work()
+        progress = self.fire(worker) if taking_work else 0  # first, because it is what has a time to keep
         watchful = self.pool.claims or self.may_have_orphans
         if clock >= self.reviewed_at + (config().POLL_SECONDS if watchful else config().LEASE_SECONDS):
             self.reviewed_at = clock
             review(self.pool, self.lease.worker)
             self.may_have_orphans = False
-        if not (worker and self.is_taking_work()):
+        if not taking_work:
             self.poll_at = clock + config().POLL_SECONDS
             return
-        was_idle = not self.pool.claims
         surveying = clock >= self.poll_at or (self.survey_wanted and clock >= self.rest_until)
-        progress = self.survey() if surveying else 0
-        progress += self.claim(worker) + self.fire(worker)
-        if self.once and surveying and was_idle and not progress and not self.survey_wanted:
+        progress += (self.survey() if surveying else 0) + self.claim(worker)
+        if self.once and surveying and was_idle and not (progress or self.survey_wanted or self.is_due()):
             self.finished = True
             self.pool.bell.ring()
         self.survey_wanted |= self.once and was_idle
@@ -171,10 +171,13 @@ class Intake(Role):
         is_full = self.backlog_since and len(self.pool.lanes[PLAIN_LANE].pending) > AHEAD_RUNS - firing.BATCH
         return self.fired_at + AHEAD_SECONDS if is_full else 0
 
+    def is_due(self) -> bool:
+        return bool(self.may_fire and self.next_due and self.next_due <= timezone.now())
+
     def fire(self, worker: str) -> int:
-        now = timezone.now()
-        if not (self.may_fire and self.next_due and self.next_due <= now) or time.monotonic() < self.paced_until():
+        if not self.is_due() or time.monotonic() < self.paced_until():
             return 0
+        now = timezone.now()
         if now > self.last_batch_at + LONGEST_BATCH:
             self.backlog_since = None
         self.last_batch_at = now

@@ -14,7 +14,7 @@ from scheduler.runtime.processes import LoopProcess, PlainProcess, Process
 # How many runs may have been executed and not yet recorded, which is the most that a crash can repeat.
 UNRECORDED = 48
 QUICK = 0.01  # a task type that usually ends this soon is claimed ahead, and sent several at a time
-AHEAD_SECONDS = 0.1
+AHEAD_SECONDS = 0.2
 AHEAD_RUNS = 1000
 CHUNK_SECONDS = 0.004
 STALE_SECONDS = 1

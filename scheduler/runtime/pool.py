@@ -19,6 +19,7 @@ from scheduler.runtime.wire import Bell
 
 BUSY_TICK = 0.02
 IDLE_TICK = 2
+GATHER_SECONDS = 0.0003  # one read then takes many outcomes, where waking for each would cost more than the task
 
 
 class Pool:
@@ -80,6 +81,8 @@ class Pool:
 
     def turn(self, may_start: Callable[[], bool]) -> list[Claim]:
         """Wait for something to happen and deal with it; return the claims that have ended."""
+        if any(process.mid_chunk for process in self.lanes[PLAIN_LANE].processes):
+            time.sleep(GATHER_SECONDS)
         ready = self.selector.select(BUSY_TICK if self.claims else IDLE_TICK)
         ended: list[Claim] = []
         with self.lock:
