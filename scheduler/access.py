@@ -24,6 +24,7 @@ R = TypeVar("R")
 
 LIVE = (ScheduleStatus.ACTIVE, ScheduleStatus.PENDING_CONFIRMATION)
 READ_UNTRUSTED_TEXT = "The agent had read text from an outside source."
+ORDINARY_ATTEMPTS = 20
 
 in_service: ContextVar[bool] = ContextVar("in_service", default=False)
 
@@ -153,6 +154,19 @@ def check_frequency(actor: Actor, schedule: Schedule, now: datetime) -> None:
         raise ValidationError(
             {field: f"Runs must be at least {in_words(floor)} apart; these are {in_words(gap)} apart."}
         )
+
+
+def check_attempts(actor: Actor, schedule: Schedule) -> None:
+    """Retries must not become a way around the limit on frequency."""
+    if not (actor.is_administrator or actor.app):
+        of_task = task_types[schedule.task_type].max_attempts if schedule.task_type in task_types else None
+        if schedule.max_attempts > (limit := max(ORDINARY_ATTEMPTS, config().DEFAULTS.max_attempts, of_task or 0)):
+            raise ValidationError({"max_attempts": f"You may ask for at most {limit}."})
+
+
+def check_room_to_store(actor: Actor, more: int) -> None:
+    unfinished = Schedule.objects.exclude(status__in=[ScheduleStatus.COMPLETED, ScheduleStatus.DELETED])
+    check_quota(actor, unfinished, more, 10 * config().MAX_ACTIVE_SCHEDULES, "schedules, counting stopped ones")
 
 
 def check_room_for_schedules(actor: Actor, more: int) -> None:

@@ -7,7 +7,7 @@ import tempfile
 os.environ["HTTPS"] = "false"
 
 from project.settings import *  # noqa: F403
-from project.settings import DATABASES, INSTALLED_APPS  # noqa: E402
+from project.settings import DATABASES, INSTALLED_APPS
 
 SECRET_KEY = "known-to-everyone-who-reads-the-tests"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

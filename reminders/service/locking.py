@@ -1,6 +1,5 @@
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from django.contrib.auth import get_user_model
 from django.core.exceptions import ValidationError
 
 from scheduler import access

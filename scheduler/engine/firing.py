@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db import DataError, IntegrityError, OperationalError
@@ -24,6 +24,7 @@ from scheduler.registry import task_types
 from scheduler.timing import Timing
 
 BATCH = 500
+REFUSED_POLL_DELAY = timedelta(hours=1)  # or a refused watcher would fill the history with skipped runs
 QUEUED, RUNNING, HELD = RunStatus.QUEUED.value, RunStatus.RUNNING.value, RunStatus.HELD.value
 COPIED = (
     *("owner_id", "visibility", "task_type", "task_input", "queue", "priority"),
@@ -129,7 +130,8 @@ class Firing:
             if reason := access.objection_to_firing(owners.get(due.owner_id), due.trusted, due.task_type, required):
                 self.refused[due.id] = reason
                 entry = span(timing, due.next_run_at, last_due(timing, due.next_run_at, self.now), "skipped", reason)
-                return Plan([entry], timing.next_after(self.now, self.now))
+                last = self.now + REFUSED_POLL_DELAY if is_routine(due.task_type) else self.now
+                return Plan([entry], timing.next_after(self.now, last))
         rules = Rules(
             due.grace_seconds,
             due.missed_run_policy,

@@ -15,6 +15,8 @@ from scheduler.models.encrypted import SealedField, seal, unseal
 from scheduler.service.common import require_owner
 from scheduler.validation import JsonObject, cleaned, text
 
+MAX_CREDENTIALS = 1000
+
 
 @transactional
 def create_credential(
@@ -23,6 +25,7 @@ def create_credential(
     """`secret` is an object of named values; a bare string stands for `{"token": ...}`."""
     actor = Actor.of(actor)
     credential = Credential(owner=require_owner(owner, actor))
+    access.check_quota(actor, Credential.objects.all(), 1, MAX_CREDENTIALS, "credentials")
     return save(credential, "credential.created", actor, name=name, kind=kind, secret=secret)
 
 

@@ -42,6 +42,7 @@ def draft(fields: dict[str, Any], actor: Actor, now: datetime) -> Schedule:
         schedule.visibility = Visibility.PRIVATE
     access.require_task(actor, schedule)
     check_task(schedule)
+    access.check_attempts(actor, schedule)
     check_timing(schedule, actor, now)
     if (first := first_occurrence(schedule, now)) is None and schedule.type != ScheduleType.MANUAL:
         field = "end_at" if schedule.end_at else NEEDS[schedule.type]
@@ -76,6 +77,8 @@ def revise(schedule: Schedule, fields: dict[str, Any], actor: Actor, now: dateti
 
     if "enabled" in changes and not enabled:
         access.require_untainted(actor, schedule)
+    if "max_attempts" in changes:
+        access.check_attempts(actor, schedule)
     if "required_permissions" in changes:
         access.require_permissions(actor, {*before["required_permissions"], *schedule.required_permissions}, schedule)
     if changes.keys() & {"requires_confirmation", "confirmation_policy"} and before["requires_confirmation"]:

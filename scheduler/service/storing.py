@@ -79,6 +79,7 @@ def store_new(schedules: Sequence[Schedule], actor: Actor) -> None:
     if not schedules:
         return
     access.check_room_for_schedules(actor, sum(schedule.status in access.LIVE for schedule in schedules))
+    access.check_room_to_store(actor, len(schedules))
     try:
         bulk.insert_objects(schedules)
     except IntegrityError:

@@ -214,3 +214,12 @@ def test_a_credential_in_use_goes_only_with_its_owner(start, watch, user, settin
     settings.INSTALLED_APPS = sorted(settings.INSTALLED_APPS, key=lambda app: app != "watchers")
     user.delete()
     assert not any(model.objects.exists() for model in (Watcher, WatcherEvent, Credential))
+
+
+def test_a_deactivated_owners_watcher_is_looked_at_only_hourly(watch, feed, user):
+    schedule = Schedule.objects.get(pk=watch(feed).schedule_id)
+    user.is_active = False
+    user.save()
+    for minutes in range(0, 50, 10):
+        run_due(schedule.next_run_at + timedelta(minutes=minutes))
+    assert schedule.runs.filter(status="skipped").count() == 1

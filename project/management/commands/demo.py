@@ -53,7 +53,7 @@ class Command(BaseCommand):
             f"\n  Admin      http://{HOST}:{port}/admin/scheduler/"
             f"\n  Reminders  http://{HOST}:{port}/"
             f"\n  API        http://{HOST}:{port}/api/docs/"
-            f"\n  Login      admin / {password if admin.check_password(password) else '(the password that you set)'}\n\n"
+            f"\n  Login      admin / {password if admin.check_password(password) else '(your own)'}\n\n"
         )
         self.stdout.flush()
         site = ["-m", "uvicorn", "project.asgi:application", "--host", HOST, "--port", str(port)]

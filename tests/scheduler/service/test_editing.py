@@ -242,3 +242,14 @@ def test_a_schedules_origin_may_be_given_as_a_user_and_a_numeric_id(make_schedul
 def test_a_credentials_owner_must_be_a_user(user):
     with pytest.raises(ValidationError, match=r"owner.*Give a saved user"):
         service.create_credential(name="Mail", secret="sesame-token", owner=user.pk)
+
+
+def test_retries_and_stopped_schedules_are_no_way_around_a_users_limits(make_schedule, user, settings):
+    settings.SCHEDULER = {"MAX_ACTIVE_SCHEDULES": 1}
+    with pytest.raises(ValidationError, match="at most 20"):
+        make_schedule(actor=user, max_attempts=21)
+    stopped = [make_schedule(actor=user, enabled=False) for _ in range(10)]
+    with pytest.raises(ValidationError, match="at most 20"):
+        service.update_schedule(stopped[0], user, max_attempts=21)
+    with pytest.raises(PermissionDenied, match="at most 10 schedules"):
+        make_schedule(actor=user, enabled=False)
