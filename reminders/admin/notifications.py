@@ -67,7 +67,7 @@ class DeliveryAdmin(ServiceAdmin):
     buttons = (Button("Retry", service.retry_delivery, "queued", lambda each: each.status == "failed", bulk=True),)
     list_display = ("title", "channel", "state", "attempts", "error", "delivered", "owner_name")
     list_filter = ("status",)
-    list_select_related: Any = ("notification",)
+    list_select_related = ("notification",)  # type: ignore[assignment]
     search_fields = ("notification__title", "channel")
     fields = ("notification", "channel", "state", "attempts", "error", "receipts", "delivered", "copy", "owner_name")
 
