@@ -44,7 +44,7 @@ class RemindersSettings(Section):
     @classmethod
     def is_installed(cls, destinations: dict[str, SecretStr]) -> dict[str, SecretStr]:
         if destinations and not find_spec("apprise"):
-            raise ValueError("Install django-belfry[apprise] to use it")
+            raise ValueError("Install Belfry's apprise extra to use it")
         return destinations
 
 

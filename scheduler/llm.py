@@ -18,7 +18,7 @@ HOW_TO_CONFIGURE = (
     'No language model is configured. Set SCHEDULER["MODEL"], for example to '
     '{"name": "llama3.2", "base_url": "http://localhost:11434/v1"}.'
 )
-HOW_TO_INSTALL = 'A language model needs an extra: pip install "django-belfry[llm]".'
+HOW_TO_INSTALL = "A language model needs Belfry's llm extra, which is not installed."
 
 
 class ModelError(Exception):

@@ -47,7 +47,7 @@ def _expand(row: dict[str, Any]) -> list[tuple[int, ...]]:
     try:
         from celery.schedules import ParseException, crontab
     except ImportError:
-        raise UnreadableSource("Reading Celery's crontabs needs Celery. Install django-belfry[celery].") from None
+        raise UnreadableSource("Reading Celery's crontabs needs Celery. Install Belfry's celery extra.") from None
     try:
         parsed = crontab(**{name: row[name] for name in _COLUMNS})
     except (ValueError, ParseException) as error:

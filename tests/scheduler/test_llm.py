@@ -101,7 +101,7 @@ def test_a_model_without_its_extra_fails_a_system_check(settings, monkeypatch):
     settings.SCHEDULER = {"MODEL": "anthropic:some-model"}
     assert checks.check_model() == []
     monkeypatch.setattr(llm, "find_spec", lambda name: None)
-    assert "django-belfry[llm]" in checks.check_model()[0].msg
+    assert "llm extra" in checks.check_model()[0].msg
 
 
 def test_fenced_text_cannot_close_its_fence():

@@ -15,7 +15,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, user: str, **options: Any) -> None:
         if not find_spec("mcp"):
-            raise CommandError('The MCP server needs an extra: pip install "django-belfry[mcp]".')
+            raise CommandError("The MCP server needs Belfry's mcp extra, which is not installed.")
         users = get_user_model()
         found = users._default_manager.filter(**{users.USERNAME_FIELD: user.strip()}).first()
         if found is None or not found.is_active:
