@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -123,7 +122,7 @@ class Firing:
         self.fired.schedules = len(dues)
         return self.fired
 
-    def plan(self, due: Due, owners: dict[Any, Any], unfinished: Counter[int]) -> Plan:
+    def plan(self, due: Due, owners: dict[Any, Any], unfinished: dict[int, int]) -> Plan:
         timing = tuple.__new__(Timing, due[:9])
         if due.owner_id is not None or not due.trusted:
             required = json.loads(due.required_permissions)

@@ -1,6 +1,5 @@
 """The hot path's reads. Its writes go through `scheduler.bulk`."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cache
@@ -14,7 +13,7 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 
 NOT_HELD = "NOT EXISTS (SELECT 1 FROM scheduler_hold h WHERE h.queue = r.queue OR h.task_type = r.task_type)"
 CLAIMABLE = f"""
-    r.finished_at IS NULL AND r.status = 'queued' AND {NOT_HELD}
+    r.status = 'queued' AND {NOT_HELD}
     AND (NOT r.in_order OR NOT EXISTS (
         SELECT 1 FROM scheduler_run e WHERE e.finished_at IS NULL AND e.schedule_id = r.schedule_id
         AND (e.status IN ('running', 'waiting') OR (e.status = 'queued' AND e.id < r.id))))"""
@@ -106,13 +105,14 @@ def lock_due(db: Any, now: datetime, limit: int, ids: Sequence[int] = ()) -> lis
     return select(db, Due, sql, [now], prepare=not ids)
 
 
-def count_unfinished(db: Any, schedule_ids: Sequence[int]) -> Counter[int]:
-    """How many runs of each schedule a new one would overlap."""
+def count_unfinished(db: Any, schedule_ids: Sequence[int]) -> dict[int, int]:
+    """How many runs of each schedule a new one would overlap. A join would be planned to read the whole backlog."""
     sql = f"""
-        SELECT schedule_id, status FROM scheduler_run
-        WHERE finished_at IS NULL AND schedule_id IN ({numbers(schedule_ids)})"""
-    rows = execute(db, sql, prepare=False).fetchall()
-    return Counter([schedule_id for schedule_id, status in rows if status != "held"])
+        SELECT s.id, (
+            SELECT COUNT(*) FROM scheduler_run r
+            WHERE r.finished_at IS NULL AND r.schedule_id = s.id AND r.status <> 'held')
+        FROM scheduler_schedule s WHERE s.id IN ({numbers(schedule_ids)})"""
+    return dict(execute(db, sql, prepare=False).fetchall())
 
 
 def lock_ready(db: Any, now: datetime, task_types: Collection[str], queues: QueueFilter, limit: int) -> list[Ready]:

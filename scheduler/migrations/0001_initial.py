@@ -805,7 +805,7 @@ class Migration(migrations.Migration):
             index=scheduler.models.base.SparseIndex(
                 fields=["status", "-priority", "ready_at", "id"],
                 name="run_unfinished",
-                only=models.Q(("finished_at__isnull", True)),
+                only=models.Q(("finished_at__isnull", True), ("status", "queued"), _connector="OR"),
             ),
         ),
         migrations.AddIndex(

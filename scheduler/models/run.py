@@ -81,7 +81,8 @@ class Run(Model):
             SparseIndex(
                 name="run_unfinished",
                 fields=["status", "-priority", "ready_at", "id"],
-                only=models.Q(finished_at__isnull=True),
+                # The second term adds no rows. It lets claiming leave `finished_at` out, so only this index fits it.
+                only=models.Q(finished_at__isnull=True) | models.Q(status="queued"),
             ),
             SparseIndex(name="run_setbacks", fields=["status", "id"], only=models.Q(status__in=[*map(str, SETBACKS)])),
             index_when_set("run_owner", "owner", "id"),

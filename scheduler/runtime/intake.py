@@ -21,7 +21,7 @@ from scheduler.runtime.wire import Bell
 
 LOCKED_PAUSE = timedelta(milliseconds=50)
 LONGEST_BATCH = timedelta(minutes=1)  # a longer gap in a backlog is sleep or a clock jump, and counts as lateness
-SURVEY_SHARE = 0.2  # of this thread's time, at most
+SURVEY_SHARE = 0.1  # of this thread's time, at most
 
 
 class Admission:
@@ -56,6 +56,7 @@ class Intake(Role):
         self.finished = False  # for `once`
         self.next_due: datetime | None = None
         self.ready: dict[str, datetime] = {}  # when each task type's first queued run may start
+        self.claim_limit = firing.BATCH
         self.survey_wanted = True
         self.poll_at = self.rest_until = self.fired_at = self.reviewed_at = 0.0
         self.backlog_since: datetime | None = None
@@ -74,6 +75,9 @@ class Intake(Role):
     def on_connect(self, connection: Any) -> None:
         self.backlog_since, self.survey_wanted, self.may_have_orphans = None, True, True
         self.listening = self.is_direct and hasattr(connection.connection, "add_notify_handler")  # psycopg 3
+        if self.is_direct:
+            # A bitmap scan reads a queue's whole backlog, and its dead rows again at every poll.
+            connection.cursor().execute("SET enable_bitmapscan = off")
         if self.listening:
             connection.connection.add_notify_handler(lambda notice: self.on_notice(notice.payload))
             connection.cursor().execute(f"LISTEN {db.WAKE_CHANNEL}")
@@ -155,11 +159,14 @@ class Intake(Role):
         self.wants_room, stalled = bool(groups), True  # set first, so that room freed from now on rings the bell
         for names in groups:
             admission = Admission(self.pool, worker, self.queues, set(), limited=True)
-            if limit := min(admission.room(task_types[names[0]].lane).size(names), firing.BATCH):
+            if limit := min(admission.room(task_types[names[0]].lane).size(names), self.claim_limit):
                 held = {claim.job.id for claim in self.pool.held()}
                 jobs, more = claiming.claim(admission, names, self.queues, limit, timezone.now(), held)
                 self.pool.submit(jobs, admission.worker)
                 claimed += len(jobs)
+                # Last attempts wait for slots, so don't keep locking a whole batch to take a few.
+                cut_short = more and len(jobs) < limit
+                self.claim_limit = min(2 * len(jobs) + 8 if cut_short else 4 * self.claim_limit, firing.BATCH)
                 stalled &= not jobs
                 for name in [] if more else names:
                     del self.ready[name]

@@ -151,7 +151,7 @@ class PlainLane(Lane):
         window = max(UNRECORDED, 2 * self.concurrency) - self.unrecorded - sum(len(p.claims) for p in self.processes)
         for process in self.processes:
             if self.pending and window > 0 and process.idle and not process.retiring:
-                chunk = self.next_chunk(window)
+                chunk = self.next_chunk(min(window, UNRECORDED // 2))  # half, so one executes while one is recorded
                 process.send(chunk, now)
                 window -= len(chunk)
         booting = sum(not process.booted for process in self.processes)

@@ -4,6 +4,7 @@ The main thread runs the pool of child processes. Four others talk to the databa
 recorder stores outcomes, the lease proves that we are alive, and the caretaker recovers and prunes.
 """
 
+import gc
 import logging
 import signal
 import sys
@@ -30,6 +31,7 @@ from scheduler.runtime.recorder import Recorder
 
 LAST_WORDS_SECONDS = 2  # between TERM and KILL at the end of a drain
 RECORDING_SECONDS = 10
+GC_THRESHOLD = 50_000  # a batch makes thousands of short-lived tuples, none of them in a cycle
 SHUTTING_DOWN = "Interrupted, because its scheduler was shut down."
 
 logger = logging.getLogger("scheduler")
@@ -85,6 +87,8 @@ class Supervisor:
     def run(self) -> None:
         roles = [self.intake, self.recorder, *([] if self.once else [self.caretaker]), self.lease]
         roles += [self.dispatcher] if self.dispatcher and not self.once else []
+        thresholds = gc.get_threshold()
+        gc.set_threshold(GC_THRESHOLD)
         try:
             if self.prepare():
                 for role in roles:
@@ -95,6 +99,7 @@ class Supervisor:
                 if self.dispatcher and self.once:
                     self.dispatcher.announce_all()
         finally:
+            gc.set_threshold(*thresholds)
             self.nursery.close()
             for role in filter(lambda role: role.is_alive(), roles):
                 role.stop()
