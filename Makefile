@@ -10,6 +10,9 @@ EXTRAS := --extra postgres --extra llm --extra mcp --extra celery --extra appris
 # The MySQL driver needs a compiler, so it is installed only when it is wanted.
 EXTRAS += $(if $(filter mysql%,$(DATABASE_URL)),--extra mysql)
 
+# Without cached bytecode, each of the many processes that the tests start would compile Django again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint benchmark
 
 run: $(BIN)/uv .env
