@@ -20,29 +20,32 @@ NAMES = {
     "django_q2": "django-q2",
     "dbos": "DBOS",
 }
+MEASURED_ONCE = {"celery", "django_q2"}  # their bursts take most of a minute
 
 # Each row is a list of the harness's command lines.
 ROWS = {
     "burst": [
-        "belfry burst --lead 8",
-        "apscheduler burst --lead 25",
+        "belfry burst --lead 7",
+        "apscheduler burst --lead 22",
         "pgqueuer burst --lead 7",
         "procrastinate burst --lead 12",
         "django_q2 burst --lead 10",
         "celery burst --lead 10",
     ],
     "shapes": [
+        "belfry burst --lead 7",
         "belfry burst --lead 18 --n 50000",
-        "belfry burst --lead 8 --set timing=varied",
-        "belfry burst --lead 8 --set timing=rrule",
-        "belfry burst --lead 8 --set history=1000000",
+        "belfry burst --lead 7 --set timing=varied",
+        "belfry burst --lead 7 --set timing=rrule",
+        "belfry burst --lead 7 --set history=1000000",
+        "belfry burst --lead 7 --set max_attempts=1",
     ],
-    "sqlite": ["belfry burst --lead 8 --set store=sqlite", "apscheduler burst --lead 25 --set store=sqlite"],
+    "sqlite": ["belfry burst --lead 7 --set store=sqlite", "apscheduler burst --lead 22 --set store=sqlite"],
     "latency": [
-        f"{product} punctuality pickup --samples 20" for product in ("belfry", "apscheduler", "pgqueuer", "celery")
+        f"{product} punctuality pickup --samples 15" for product in ("belfry", "apscheduler", "pgqueuer", "celery")
     ],
     "idle": ["belfry idle --stored 1000000", "apscheduler idle"],
-    "crash": ["belfry crash --lead 8 --cap 40", "apscheduler crash --lead 25 --cap 40"],
+    "crash": ["belfry crash --lead 8 --cap 40", "apscheduler crash --lead 22 --cap 40"],
 }
 
 
@@ -60,15 +63,22 @@ def python_for(product):
     return environment / "bin" / "python"
 
 
-def measure(line, repeats):
+def run(line):
     product, *arguments = line.split()
-    command, by_workload = [python_for(product), "run.py", product, *arguments], {}
-    for _ in range(repeats):
-        with (ROOT / "var" / "benchmark.log").open("w") as log:
-            printed = subprocess.check_output(command, cwd=HARNESS, env=SERVERS | os.environ, stderr=log, text=True)
-        for result in map(json.loads, printed.splitlines()):
-            by_workload.setdefault(result["workload"], []).append(result)
-    for workload, results in by_workload.items():
+    command = [python_for(product), "run.py", product, *arguments]
+    with (ROOT / "var" / "benchmark.log").open("w") as log:
+        printed = subprocess.check_output(command, cwd=HARNESS, env=SERVERS | os.environ, stderr=log, text=True)
+    return map(json.loads, printed.splitlines())
+
+
+def measure(lines, rounds):
+    """The lines take turns, so that a machine whose speed drifts treats them alike."""
+    samples = {}
+    for number in range(rounds):
+        for line in (line for line in lines if number == 0 or line.split()[0] not in MEASURED_ONCE):
+            for result in run(line):
+                samples.setdefault((line, result["workload"]), []).append(result)
+    for (line, workload), results in samples.items():
         numbers = [name for name, value in results[0].items() if isinstance(value, int | float)]
         medians = {name: statistics.median(result[name] for result in results) for name in numbers}
         rates = [result["runs_per_s_from_due"] for result in results if "runs_per_s_from_due" in result]
@@ -101,11 +111,11 @@ def main():
     args, rates = parser.parse_args(), {}
     (ROOT / "var").mkdir(exist_ok=True)
     for row in args.rows:
-        for line in (line for line in ROWS[row] if not args.only or line.split()[0] in args.only):
-            for figures in measure(line, args.repeat):
-                print(json.dumps(figures), flush=True)
-                if row == "burst":
-                    rates[line.split()[0]] = figures["runs_per_s_from_due"]
+        lines = [line for line in ROWS[row] if not args.only or line.split()[0] in args.only]
+        for figures in measure(lines, args.repeat):
+            print(json.dumps(figures), flush=True)
+            if row == "burst":
+                rates[figures["command"].split()[0]] = figures["runs_per_s_from_due"]
     if args.chart and rates:
         args.chart.write_text(chart(rates))
 

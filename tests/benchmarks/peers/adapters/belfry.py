@@ -21,6 +21,7 @@ TIMING = option("timing", "fixed_rate")
 RESOLUTION = 60 if TIMING in ("cron", "varied") else 1 if TIMING == "rrule" else 0
 ZONES = sorted(zone for zone in zoneinfo.available_timezones() if "/" in zone) if TIMING == "varied" else []
 VARIETIES = 1000
+ATTEMPTS = {"max_attempts": option("max_attempts", 0) or None}
 
 
 def setup():
@@ -46,7 +47,7 @@ def timing(number, due):
 
 
 def fields(id, due):
-    return {"name": id, "task_type": "record", "task_input": {"id": id, "due": due}}
+    return {"name": id, "task_type": "record", "task_input": {"id": id, "due": due}} | ATTEMPTS
 
 
 def add(items):
