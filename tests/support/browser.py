@@ -8,11 +8,7 @@ from django.db import connections
 from django.test import Client
 
 PATIENCE_MS = 30_000
-
-
-def launch(playwright):
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    return playwright.chromium.launch(executable_path=path)
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 
 
 def session_cookie(user, url):
@@ -25,6 +21,8 @@ def session_cookie(user, url):
 @pytest.fixture
 def open_page(transactional_db, monkeypatch):
     """`open_page(base_url, user)` is a tab that is signed in. A script error or a dialog in it fails the test."""
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on the PATH")
     from playwright.sync_api import expect, sync_playwright
 
     # Playwright keeps an event loop running in this thread, which Django would take for async code.
@@ -32,7 +30,7 @@ def open_page(transactional_db, monkeypatch):
     expect.set_options(timeout=PATIENCE_MS)
     surprises = []
     with sync_playwright() as playwright:
-        browser = launch(playwright)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
 
         def open_page(base_url, user=None, **options):
             context = browser.new_context(base_url=str(base_url), **options)

@@ -7,6 +7,7 @@ import zoneinfo
 from pathlib import Path
 
 from django.core.management import call_command
+from django.db import connection
 
 from . import DAY, at, configure_django, option, record
 
@@ -30,6 +31,7 @@ def setup():
         from tests.benchmarks.history import fill
 
         fill(schedules=history // 10, runs=history)
+        connection.cursor().execute("CHECKPOINT")  # real history was written long ago
 
 
 def timing(number, due):
