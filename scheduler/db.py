@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -55,8 +55,11 @@ def atomic() -> Iterator[Any]:
         db.ensure_connection()
         mode, db.transaction_mode = db.transaction_mode, "IMMEDIATE"
         try:
-            with sqlite_turn, transaction.atomic(db.alias):
-                yield db
+            with ExitStack() as turn:
+                turn.enter_context(sqlite_turn)
+                with transaction.atomic(db.alias):
+                    transaction.on_commit(turn.close, db.alias)  # before other hooks, which may be slow
+                    yield db
         finally:
             db.transaction_mode = mode
     else:

@@ -1,13 +1,15 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from django.core import checks
 from django.core.management import CommandError, call_command
+from django.db import connections, transaction
 from django.utils import timezone
 
-from scheduler import event_stream, events, health, service
-from scheduler.models import Credential, EventBatch, Run, Worker
+from scheduler import db, event_stream, events, health, service
+from scheduler.models import Credential, EventBatch, Hold, Run, Worker
 from scheduler.testing import run_due
 
 
@@ -124,3 +126,13 @@ def test_a_listed_command_gets_its_arguments_as_text_and_fails_by_its_exit_code(
     assert said.result == {"exit_code": 0, "output": "$HOME; ls\n"}
     assert "exited with code 1" in failed.error and failed.attempts.get().output == "a\n"
     assert "no issues" in checked.result["output"]
+
+
+def test_a_slow_commit_hook_does_not_keep_other_threads_from_writing(transactional_db):
+    def write():
+        service.hold(queue="mail")
+        connections.close_all()
+
+    with ThreadPoolExecutor() as elsewhere, db.atomic():
+        transaction.on_commit(lambda: elsewhere.submit(write).result(timeout=20))
+    assert Hold.objects.exists()
