@@ -54,14 +54,11 @@ def upsert_schedules(items: Iterable[dict[str, Any]], actor: AnyActor = None) ->
     digests = [applying.key_digest(fields["key"], actor) for fields in cleaned]
     if len(set(digests)) < len(digests):
         raise ValidationError({"key": "The same key is given twice."})
-    for attempts_left in (1, 0):
-        try:
-            with db.atomic():
-                return upsert(cleaned, digests, actor, now)
-        except KeyTaken:  # created by someone else just now, so it is an update after all
-            if not attempts_left:
-                raise
-    raise AssertionError
+    try:
+        with db.atomic():
+            return upsert(cleaned, digests, actor, now)
+    except KeyTaken:  # created by someone else just now, so it is an update after all
+        return upsert(cleaned, digests, actor, now)
 
 
 def upsert(cleaned: list[dict[str, Any]], digests: list[str], actor: Actor, now: datetime) -> list[Schedule]:
