@@ -16,7 +16,7 @@ from scheduler.actors import AGENT, Actor
 from scheduler.choices import RunStatus, ScheduleStatus, Trigger, Visibility
 from scheduler.conf import config
 from scheduler.models import Mutex, Run, Schedule
-from scheduler.registry import TaskType, task_types
+from scheduler.registry import TaskType, known_task_type, task_types
 from scheduler.timing import BY_EXPRESSION, in_words
 
 P = ParamSpec("P")
@@ -115,9 +115,7 @@ def require_untainted(actor: Actor, thing: Any) -> None:
 
 def require_task(actor: Actor, schedule: Schedule) -> None:
     subject = schedule if schedule.pk else None
-    if schedule.task_type not in task_types:
-        raise ValidationError({"task_type": f"No task is registered as {schedule.task_type!r}."})
-    if not can_schedule(actor, task_types[schedule.task_type]):
+    if not can_schedule(actor, known_task_type(schedule.task_type)):
         refuse(actor, f"You may not schedule {schedule.task_type}.", subject)
     require_permissions(actor, schedule.required_permissions, subject)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from django.core.exceptions import ImproperlyConfigured
+from django.core.exceptions import ImproperlyConfigured, ValidationError
 
 from scheduler.task_input import Signature
 
@@ -65,6 +65,16 @@ class TaskType:
 
 task_types: dict[str, TaskType] = {}
 declarations: dict[str, dict[str, Any]] = {}
+
+
+def known_task_type(name: str) -> TaskType:
+    if name not in task_types:
+        raise ValidationError({"task_type": f"No task is registered as {name!r}."})
+    return task_types[name]
+
+
+def is_routine(name: str) -> bool:
+    return name in task_types and task_types[name].routine
 
 
 def dotted_path(function: Callable[..., Any]) -> str:

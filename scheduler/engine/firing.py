@@ -19,7 +19,7 @@ from scheduler.engine.work import Claimant, Job
 from scheduler.events import NewEvent
 from scheduler.models import Run, Schedule
 from scheduler.policies import Entry, Plan, Rules, last_due, plan_firing, span
-from scheduler.registry import task_types
+from scheduler.registry import is_routine
 from scheduler.timing import Timing
 
 BATCH = 500
@@ -228,7 +228,3 @@ class Firing:
             "rearms": [due.type == "fixed_delay" and entry.status == QUEUED for due, entry, _, _ in self.runs],
         }
         return bulk.insert(Run, columns, ready_at=now)
-
-
-def is_routine(task_type: str) -> bool:
-    return task_type in task_types and task_types[task_type].routine

@@ -15,7 +15,7 @@ from scheduler.conf import config
 from scheduler.engine import alerts, journal
 from scheduler.engine.work import Outcome
 from scheduler.models import Attempt, Run, Schedule
-from scheduler.registry import task_types
+from scheduler.registry import is_routine, task_types
 
 UNFINISHED = {RunStatus.HELD, RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING}
 UNFIT_DELAY = 5
@@ -163,9 +163,8 @@ def success_event(schedule_id: int | None) -> str:
 def report(runs: list[Run], actor: AnyActor) -> None:
     new_events, lines = [], []
     for run in runs:
-        routine = run.task_type in task_types and task_types[run.task_type].routine
         if run.status == RunStatus.SUCCEEDED:
-            if routine:
+            if is_routine(run.task_type):
                 continue
             types, what = [success_event(run.schedule_id)], f"succeeded in {run.duration.total_seconds():.3f} s"  # type: ignore[union-attr]
         elif run.status == RunStatus.QUEUED and run.ending in (Ending.UNSTARTED, Ending.DEFERRED, Ending.UNFIT):

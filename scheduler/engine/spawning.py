@@ -14,7 +14,7 @@ from scheduler.conf import config
 from scheduler.engine.work import Job
 from scheduler.exceptions import PermanentError
 from scheduler.models import Run
-from scheduler.registry import TaskType, task_types
+from scheduler.registry import TaskType, known_task_type
 from scheduler.task_input import without_secrets
 from scheduler.validation import describe_problems, plain_json
 
@@ -23,12 +23,6 @@ SETTINGS = ("queue", "priority", "max_attempts", "retry_delay_seconds", "timeout
 
 class Superseded(Exception):
     """This attempt has been stopped or taken over, so it may start nothing more."""
-
-
-def known_task_type(name: str) -> TaskType:
-    if name not in task_types:
-        raise ValidationError({"task_type": f"No task is registered as {name!r}."})
-    return task_types[name]
 
 
 def checked_input(task_type: TaskType, task_input: Any) -> dict[str, Any]:

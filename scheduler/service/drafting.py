@@ -10,9 +10,10 @@ from scheduler import access
 from scheduler.actors import Actor
 from scheduler.choices import ScheduleStatus, ScheduleType, Visibility
 from scheduler.conf import Defaults
-from scheduler.engine.spawning import checked_input, known_task_type
+from scheduler.engine.spawning import checked_input
 from scheduler.models import Schedule
 from scheduler.models.schedule import DECLARED
+from scheduler.registry import known_task_type
 from scheduler.service.applying import NEEDS, WHEN, apply
 from scheduler.service.arming import activate, first_occurrence
 from scheduler.service.fields import TYPES
